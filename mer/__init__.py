@@ -1,0 +1,1 @@
+"""Recognise emotion in music."""

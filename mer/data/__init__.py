@@ -1,0 +1,1 @@
+"""From files to batches: sources, one manifest, splits, caches and the data module."""

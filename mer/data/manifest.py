@@ -1,0 +1,74 @@
+"""The one form that every source's labels take."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+Kind = Literal["ratings", "curves", "classes"]
+Part = Literal["train", "val", "test"]
+PARTS: tuple[Part, ...] = ("train", "val", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """One recording and its labels.
+
+    Attributes:
+        id: The audio file's path under the data set's root, with forward slashes.
+        path: Where the audio is, or where it should be.
+        where: The label file and row that list it, for messages.
+        group: Clips of one group never straddle a split.
+        ratings: In the labels' units: (targets,), or (steps, targets) for a curve, where row `i` is step
+            `i` of the audio and NaN marks what is not rated.
+        label: The class.
+        part: The side of the split that the data set gives it.
+        genre: What splits are balanced by, where there is no class.
+    """
+
+    id: str
+    path: Path
+    where: str
+    group: str
+    ratings: np.ndarray | None = None
+    label: str | None = None
+    part: Part | None = None
+    genre: str | None = None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A data set's clips, and what its source knows about them.
+
+    Attributes:
+        scales: Each target's bounds, or None where the training rows must give them.
+        grouped_by: What a group is, such as `film` or `speaker`; `clip` where each clip is its own.
+        protocols: The source's official splits by name, each from a clip's id to its part.
+        agreement: Cronbach's alpha of each target where raters are given; None where it is undefined.
+        notes: What the user should know, such as labels that were mended.
+    """
+
+    kind: Kind
+    clips: tuple[Clip, ...]
+    targets: tuple[str, ...] = ()
+    scales: tuple[tuple[float, float], ...] | None = None
+    grouped_by: str = "clip"
+    protocols: Mapping[str, Mapping[str, Part]] = field(default_factory=dict)
+    agreement: Mapping[str, float | None] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(sorted({clip.label for clip in self.clips if clip.label is not None}))
+
+
+@dataclass(frozen=True)
+class Split:
+    """The clips of each part, and a sentence on how they were chosen."""
+
+    train: tuple[Clip, ...]
+    val: tuple[Clip, ...]
+    test: tuple[Clip, ...]
+    protocol: str

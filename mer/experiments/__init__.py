@@ -1,0 +1,1 @@
+"""Run folders, cross-validation, studies, comparisons and reports."""

@@ -1,0 +1,36 @@
+"""What `mer` says to its user: errors, notes and progress, all on standard error."""
+
+import difflib
+import logging
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+log = logging.getLogger("mer")
+
+
+class MerError(Exception):
+    """A fault that the user can mend. The command prints its message as one line, with no traceback."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about a mistyped `word`: the nearest choices, or all of a short list."""
+    choices = sorted(choices)
+    if close := difflib.get_close_matches(word, choices, n=3, cutoff=0.7):
+        return f"Did you mean {' or '.join(close)}?"
+    return f"Choose from {listing(choices, 12)}."
+
+
+def listing(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, and a count of the others."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+    """Show a bar once the loop has run for two seconds."""
+    from tqdm import tqdm
+
+    quiet = not log.isEnabledFor(logging.INFO)
+    return tqdm(items, description, total, leave=False, delay=2, mininterval=1, disable=quiet)

@@ -1,0 +1,1 @@
+"""Plain torch: front ends, descriptors, encoders and networks."""

@@ -1,0 +1,156 @@
+"""The contract between networks and the rest of `mer`.
+
+A network has two parts. Its `features` are frozen functions of the audio, computed once and cached. Its
+`forward` takes a padded batch of them, and holds all that is trained.
+"""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from mer.spec import Job, Spec
+
+
+class Steps(NamedTuple):
+    """Sequences padded at their ends with zeros: `values` (batch, steps, ...), `mask` (batch, steps) bool."""
+
+    values: Tensor
+    mask: Tensor
+
+
+Inputs = dict[str, Steps]
+"""A batch of each feature, by name. A forecast also gets `past`, the labels of its context."""
+
+
+class Batch(NamedTuple):
+    """Inputs with their labels.
+
+    Attributes:
+        target: Ratings on 0..1, (batch, targets) or (batch, steps, targets), NaN where not rated; or
+            class numbers, (batch,).
+        index: (batch,) each item's number within its part of the split.
+        group: (batch,) each item's group, as a number.
+    """
+
+    inputs: Inputs
+    target: Tensor
+    index: Tensor
+    group: Tensor
+
+
+class Output(NamedTuple):
+    """What a network gives.
+
+    Attributes:
+        values: Ratings on 0..1 or class logits: (batch, outputs), or (batch, steps, outputs) for curves.
+        embedding: (batch, width) what a final classifier is fitted on.
+        attention: (batch, steps) weights over time.
+    """
+
+    values: Tensor
+    embedding: Tensor | None = None
+    attention: Tensor | None = None
+
+
+class Configured(nn.Module):
+    """A module that remembers its arguments in `settings`. They must be JSON values."""
+
+    settings: dict[str, Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        module = super().__new__(cls)
+        arguments = inspect.signature(cls.__init__).bind_partial(module, *args, **kwargs)
+        arguments.apply_defaults()
+        module.__dict__["settings"] = dict(list(arguments.arguments.items())[1:])
+        return module
+
+    @property
+    def class_path(self) -> str:
+        return f"{type(self).__module__}.{type(self).__qualname__}"
+
+
+class Feature(Configured):
+    """A frozen function from audio, (batch, samples), to a sequence, (batch, steps, ...).
+
+    Clips of one batch have one length, so padding never reaches a feature. A curve network's features
+    give `mer.spec.count_steps` steps.
+
+    Attributes:
+        dim: Values in a step.
+        variants: How many augmented forms of each training clip `vary` is asked for.
+        version: Raise it when the code changes the values, so that cached ones are not used.
+    """
+
+    dim: int
+    variants: int = 0
+    version: int = 1
+
+    def vary(self, audio: Tensor, generator: torch.Generator) -> Tensor:
+        """An augmented form of `forward`, with random numbers from a CPU `generator`."""
+        return self(audio)
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that shapes the values: class, version, settings and weights."""
+        settings = {name: value for name, value in self.settings.items() if name != "pretrained"}
+        digest = hashlib.sha256(json.dumps([self.class_path, self.version, settings], sort_keys=True).encode())
+        for tensor in self.state_dict().values():
+            digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        return digest.hexdigest()[:32]
+
+
+class Network(Configured):
+    """Frozen features, and a trainable function of them.
+
+    `__init__` makes the features. A setting named `pretrained` is turned off when a saved model is
+    loaded, since the weights then come from its folder.
+
+    Attributes:
+        jobs: What the network can do.
+        sample_rate: The rate at which its features take audio.
+    """
+
+    jobs: tuple[Job, ...]
+    sample_rate: int
+    spec: Spec
+
+    def __init__(self, sample_rate: int, features: dict[str, Feature]) -> None:
+        super().__init__()
+        self.sample_rate = sample_rate
+        self.features = nn.ModuleDict(features).requires_grad_(False).eval()
+
+    @property
+    def named_features(self) -> dict[str, Feature]:
+        return {name: feature for name, feature in self.features.items() if isinstance(feature, Feature)}
+
+    def build(self, spec: Spec) -> None:
+        """Make the layers whose size depends on the data. Those that depend on the targets go in `head`."""
+        self.spec = spec
+
+    def prepare(self, train: Iterable[Batch]) -> None:
+        """Fit what needs no gradients, such as scalers or a ridge regression, on the training items.
+
+        `train` may be read many times. It gives whole clips or songs, and no augmented variants.
+        """
+
+    def forward(self, inputs: Inputs) -> Output:
+        raise TypeError(f"{self.class_path} defines no forward")
+
+
+class Fitted(nn.Module):
+    """A module whose buffers take their sizes from the data, and so from the file that they are loaded from."""
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
+        for name, buffer in self.named_buffers(recurse=False):
+            if prefix + name in state_dict:
+                setattr(self, name, torch.empty_like(state_dict[prefix + name], device=buffer.device))
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
