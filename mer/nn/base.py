@@ -7,7 +7,9 @@ A network has two parts. Its `features` are frozen functions of the audio, compu
 import hashlib
 import inspect
 import json
-from collections.abc import Iterable
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -83,7 +85,7 @@ class Feature(Configured):
 
     Attributes:
         dim: Values in a step.
-        variants: How many augmented forms of each training clip `vary` is asked for.
+        variants: How many augmented forms of a clip `extract` adds, for training alone.
         version: Raise it when the code changes the values, so that cached ones are not used.
     """
 
@@ -91,9 +93,18 @@ class Feature(Configured):
     variants: int = 0
     version: int = 1
 
-    def vary(self, audio: Tensor, generator: torch.Generator) -> Tensor:
-        """An augmented form of `forward`, with random numbers from a CPU `generator`."""
-        return self(audio)
+    def extract(self, clips: Sequence[Tensor], seeds: Sequence[int]) -> list[Tensor]:
+        """What is cached of clips of any lengths: (steps, 1 + variants, ...) each, the plain form first.
+
+        A feature with variants overrides this, and draws each clip's from its seed.
+        """
+        by_length = defaultdict(list)
+        for number, clip in enumerate(clips):
+            by_length[len(clip)].append(number)
+        values: dict[int, Tensor] = {}
+        for numbers in by_length.values():
+            values |= zip(numbers, self(torch.stack([clips[number] for number in numbers])), strict=True)
+        return [values[number].unsqueeze(1) for number in range(len(clips))]
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
@@ -117,9 +128,11 @@ class Network(Configured):
     Attributes:
         jobs: What the network can do.
         sample_rate: The rate at which its features take audio.
+        graphable: Whether `forward` never waits on the device, so that a CUDA graph can record it.
     """
 
     jobs: tuple[Job, ...]
+    graphable: bool = False
     sample_rate: int
     spec: Spec
 
@@ -142,8 +155,8 @@ class Network(Configured):
         `train` may be read many times. It gives whole clips or songs, and no augmented variants.
         """
 
-    def forward(self, inputs: Inputs) -> Output:
-        raise TypeError(f"{self.class_path} defines no forward")
+    @abstractmethod
+    def forward(self, inputs: Inputs) -> Output: ...
 
 
 class Fitted(nn.Module):

@@ -1,0 +1,100 @@
+"""Audio files, decoded once into the cache."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from mer import audio
+from mer.data import cache
+from mer.messages import progress
+
+_VERSION = 1
+_BYTES_WORTH_PROCESSES = 200 << 20
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A file that decodes. `digest` is a hash of its bytes, so a changed file is another recording."""
+
+    path: Path
+    digest: str
+    sample_rate: int
+    samples: int
+    fingerprint: str
+
+    @property
+    def seconds(self) -> float:
+        return self.samples / self.sample_rate
+
+    def load(self) -> np.ndarray:
+        entry = _entry("samples", self.digest, self.sample_rate)
+        samples = cache.read(entry)
+        if samples is None:
+            samples = audio.decode(self.path, self.sample_rate)
+            cache.write(entry, samples)
+        return samples
+
+
+def open_recordings(paths: Sequence[Path], sample_rate: int) -> list[Recording | audio.AudioError]:
+    """Each file's recording, or why it has none. What is not yet cached is decoded in parallel."""
+    digests = [_digest(path) for path in progress(paths, "Checking audio")]
+    facts: list[Any] = [_read_facts(_entry("facts", digest, sample_rate)) for digest in digests]
+    missing = [number for number, known in enumerate(facts) if known is None]
+    size = sum(paths[number].stat().st_size for number in missing if digests[number])
+    pool = Parallel(-1, prefer="processes" if size > _BYTES_WORTH_PROCESSES else "threads", return_as="generator")
+    decoded = pool(
+        delayed(_decode)(
+            paths[number].absolute(),
+            sample_rate,
+            _entry("samples", digests[number], sample_rate),
+            _entry("facts", digests[number], sample_rate),
+        )
+        for number in missing
+    )
+    for number, result in zip(missing, progress(decoded, "Decoding audio", len(missing)), strict=True):
+        facts[number] = result
+    return [
+        known if isinstance(known, audio.AudioError) else Recording(path, digest, sample_rate, *json.loads(known))
+        for path, digest, known in zip(paths, digests, facts, strict=True)
+    ]
+
+
+def _digest(path: Path) -> str:
+    """Empty for a file that cannot be read; the decoder then names the cause."""
+    try:
+        if not path.is_file():
+            return ""
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    except PermissionError:
+        return ""
+
+
+def _entry(what: str, digest: str, sample_rate: int) -> Path:
+    return cache.entry("mer-audio", _VERSION, what, digest, sample_rate)
+
+
+def _read_facts(entry: Path) -> bytes | None:
+    facts = cache.read(entry)
+    return None if facts is None else facts.tobytes()
+
+
+def _decode(path: Path, sample_rate: int, samples_entry: Path, facts_entry: Path) -> bytes | audio.AudioError:
+    from mer.fingerprint import fingerprint
+
+    try:
+        samples = audio.decode(path, sample_rate)
+    except audio.AudioError as error:
+        return error
+    if audio.silent_steps(samples, sample_rate).all():
+        return audio.AudioError("it is silent")
+    facts = json.dumps([len(samples), fingerprint(samples, sample_rate)]).encode()
+    cache.write(samples_entry, samples)
+    cache.write(facts_entry, np.frombuffer(facts, np.uint8))
+    return facts
