@@ -10,6 +10,12 @@ import numpy as np
 Kind = Literal["ratings", "curves", "classes"]
 Part = Literal["train", "val", "test"]
 PARTS: tuple[Part, ...] = ("train", "val", "test")
+PART_NAMES: Mapping[str, Part] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+"""What people call the parts, in tables and in the names of files and folders."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +52,7 @@ class Manifest:
         scales: Each target's bounds, or None where the training rows must give them.
         grouped_by: What a group is, such as `film` or `speaker`; `clip` where each clip is its own.
         protocols: The source's official splits by name, each from a clip's id to its part.
+        subsets: Named selections of clips, by id, that papers split at random.
         agreement: Cronbach's alpha of each target where raters are given; None where it is undefined.
         notes: What the user should know, such as labels that were mended.
     """
@@ -58,6 +65,7 @@ class Manifest:
     protocols: Mapping[str, Mapping[str, Part]] = field(default_factory=dict)
     agreement: Mapping[str, float | None] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    subsets: Mapping[str, frozenset[str]] = field(default_factory=dict)
 
     @property
     def classes(self) -> tuple[str, ...]:

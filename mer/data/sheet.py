@@ -1,0 +1,319 @@
+"""The one table reader: CSV, TSV and Excel files as people save them, with a row number for every message."""
+
+import csv
+import io
+import re
+import unicodedata
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from mer.messages import MerError, listing, suggest
+
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
+MOST_BYTES = 200_000_000
+"""Of text, or of a workbook once it is unpacked."""
+HEADER_WITHIN = 50
+"""Rows in which the header is looked for."""
+
+_DELIMITERS = ",;\t|"
+_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers")
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+# How spreadsheets are told to keep a cell as text: '007, '=a or ="007".
+_KEPT_AS_TEXT = re.compile(r"""'([=+\-@'].*|[\d.,]+)|="(.*)\"""")
+_FORMULA_ERRORS = frozenset(("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"))
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+Row = tuple[int, Sequence[str]]
+
+
+def column_name(header: str) -> str:
+    """`Valence (mean)` as `valence_mean`."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", header).casefold()).strip("_")
+
+
+def _key(header: str) -> str:
+    return column_name(header).replace("_", "")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table's cells as text. Columns are named without regard to case, spaces or punctuation.
+
+    Attributes:
+        lines: Each row's number in the file, from 1.
+        rows: At least as long as the header.
+    """
+
+    path: Path
+    header: Sequence[str]
+    lines: Sequence[int]
+    rows: Sequence[Sequence[str]]
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in map(column_name, self.header) if name]
+
+    @cached_property
+    def _columns(self) -> dict[str, list[int]]:
+        columns: dict[str, list[int]] = {}
+        for index, header in enumerate(self.header):
+            if key := _key(header):
+                columns.setdefault(key, []).append(index)
+        return columns
+
+    def where(self, row: int) -> str:
+        return f"{self.path}, row {self.lines[row]}"
+
+    def error(self, row: int, cause: str) -> MerError:
+        return MerError(f"{self.where(row)}: {cause}")
+
+    def find(self, *names: str) -> str | None:
+        """The first of `names` that is a column."""
+        return next((name for name in names if _key(name) in self._columns), None)
+
+    def index(self, name: str) -> int:
+        found = self._columns.get(_key(name))
+        if not found:
+            raise MerError(f"{self.path} has no column `{name}`. {suggest(column_name(name), self.names)}")
+        if len(found) > 1:
+            raise MerError(f"{self.path} has {len(found)} columns named `{name}`. Rename all but one.")
+        return found[0]
+
+    def cells(self, name: str) -> list[str]:
+        """A column's trimmed text, empty cells included."""
+        index = self.index(name)
+        raw = [row[index] for row in self.rows]
+        clean = {cell: _clean(cell) for cell in set(raw)}
+        return [clean[cell] for cell in raw]
+
+    def texts(self, name: str) -> list[str]:
+        """A column in which every row must have a value."""
+        cells = self.cells(name)
+        if faults := {cell for cell in set(cells) if not cell or cell in _FORMULA_ERRORS or "\n" in cell}:
+            row = next(row for row, cell in enumerate(cells) if cell in faults)
+            cause = f"holds {_quote(cells[row])}" if cells[row] else "is empty"
+            raise self.error(row, f"`{name}` {cause}. Fill it in, or remove the row.")
+        return cells
+
+    def numbers(self, name: str, *, allow_empty: bool = False) -> np.ndarray:
+        """A column of finite numbers, with decimal points or commas; NaN where it may be empty and is."""
+        index = self.index(name)
+        cells = [row[index] for row in self.rows]
+        if (plain := _plain_numbers(cells)) is not None:
+            return plain
+        cells = self.cells(name)
+        values = {cell: _number(cell) for cell in set(cells)}
+        faults = {cell for cell, value in values.items() if np.isnan(value) and (cell or not allow_empty)}
+        if faults:
+            row = next(row for row, cell in enumerate(cells) if cell in faults)
+            if not cells[row]:
+                raise self.error(row, f"`{name}` is empty. Fill it in, or remove the row.")
+            raise self.error(row, f"`{name}` is {_quote(cells[row])}, which is not a plain number.")
+        if unclear := _unclear_marks(set(values)):
+            row = next(row for row, cell in enumerate(cells) if cell in unclear)
+            raise self.error(
+                row,
+                f"`{name}` is {cells[row]}, whose mark may set off decimals or thousands. "
+                "Write the column with one decimal mark and no thousands separator.",
+            )
+        return np.array([values[cell] for cell in cells])
+
+    def numeric_names(self) -> list[str]:
+        """The columns whose first rows mostly hold numbers."""
+        top = self.rows[:100]
+        return [
+            column_name(header)
+            for i, header in enumerate(self.header)
+            if column_name(header)
+            and 2 * sum(not np.isnan(_number(_clean(row[i]))) for row in top) > len(top)
+        ]
+
+
+def read_sheet(path: Path, keys: Sequence[str], *, overlong_rows: bool = False) -> Sheet:
+    """The table whose header is the first row that names one of the columns `keys`.
+
+    Args:
+        overlong_rows: Whether rows may have cells beyond the header's last.
+    """
+    if not path.is_file():
+        raise MerError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise MerError(f"{path}: {path.suffix} files are not read. Save the table as .xlsx or CSV.")
+    _check_size(path, path.stat().st_size)
+    rows = _workbook_rows(path, keys) if path.suffix.lower() in (".xlsx", ".xlsm") else _text_rows(path, keys)
+    header = list(next(rows)[1])
+    lines, body = [], []
+    for line, cells in rows:
+        if cells == header or not "".join(cells).strip():
+            continue
+        if len(cells) < len(header):
+            if cells[0].startswith("#") and not any(cells[1:]):
+                continue
+            cells = [*cells, *[""] * (len(header) - len(cells))]
+        elif len(cells) > len(header) and not overlong_rows and "".join(cells[len(header) :]).strip():
+            raise MerError(
+                f"{path}, row {line}: {len(cells)} cells under {len(header)} headers. Put text that holds "
+                "the separator in quotes, and separate columns by semicolons if numbers have decimal commas."
+            )
+        lines.append(line)
+        body.append(tuple(cells))
+    if not body:
+        raise MerError(f"{path} has a header but no rows.")
+    return Sheet(path, header, lines, body)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise MerError(f'{path} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").') from error
+
+
+def _text_rows(path: Path, keys: Sequence[str]) -> Iterator[Row]:
+    """The header, then the rows below it."""
+    text = io.StringIO(read_text(path))
+    top = list(islice(text, HEADER_WITHIN))
+    candidates = [
+        (line, cells, delimiter)
+        for delimiter in _DELIMITERS
+        for line, content in enumerate(top, 1)
+        for cells in csv.reader(
+            [content[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True
+        )
+    ]
+    headers = [candidate for candidate in candidates if _is_header(candidate[1], keys)]
+    if not headers:
+        raise _no_header(path, keys, [cells for _, cells, _ in candidates])
+    start, _, delimiter = min(headers, key=lambda header: (header[0], -len(header[1])))
+    text.seek(0)
+    reader = csv.reader(
+        islice(text, start - 1, None), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    line = start
+    try:
+        for cells in reader:
+            yield line, cells
+            line = start + reader.line_num
+    except csv.Error as error:
+        raise MerError(
+            f"{path}, row {line}: a quotation mark is not closed, or text follows the closing one."
+        ) from error
+
+
+def _workbook_rows(path: Path, keys: Sequence[str]) -> Iterator[Row]:
+    """The header, then the rows below it, of the one visible worksheet that has such a header."""
+    sheets = _read_workbook(path)
+    starts: dict[str, int] = {}
+    for title, rows in sheets.items():
+        for start, cells in enumerate(rows[:HEADER_WITHIN]):
+            if _is_header(cells, keys):
+                starts.setdefault(title, start)
+    if not starts:
+        raise _no_header(path, keys, [cells for rows in sheets.values() for cells in rows[:HEADER_WITHIN]])
+    if len(starts) > 1:
+        raise MerError(f"{path} has labels on several worksheets: {listing(list(starts))}. Keep or show one.")
+    ((title, start),) = starts.items()
+    width = max(map(len, sheets[title]))
+    for line, cells in enumerate(sheets[title][start:], start + 1):
+        yield line, cells + [""] * (width - len(cells))
+
+
+def _read_workbook(path: Path) -> dict[str, list[list[str]]]:
+    import openpyxl
+
+    sheets = {}
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About styles and extensions, which hold no labels.
+        try:
+            _check_size(path, sum(part.file_size for part in zipfile.ZipFile(file).infolist()))
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # Some writers state a range that is too small.
+                    sheets[sheet.title] = [list(map(_cell_text, row)) for row in sheet.iter_rows()]
+        except MerError:
+            raise
+        except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
+            raise MerError(f"{path} is damaged, locked by a password, or not an .xlsx workbook.") from error
+    return sheets
+
+
+def _cell_text(cell: object) -> str:
+    value, shown_as = getattr(cell, "value", None), getattr(cell, "number_format", None) or ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if type(value) is int and set(shown_as) == {"0"}:
+        return str(value).zfill(len(shown_as))
+    return "" if value is None else str(value)
+
+
+def _is_header(cells: Sequence[str], keys: Sequence[str]) -> bool:
+    named = [key for key in map(_key, cells) if key]
+    return len(named) > 1 and any(_key(key) in named for key in keys)
+
+
+def _no_header(path: Path, keys: Sequence[str], rows: Iterable[Sequence[str]]) -> MerError:
+    filled = ([cell.strip() for cell in cells if cell.strip()] for cells in rows)
+    widest = max(filled, key=len, default=[])
+    if not widest:
+        return MerError(f"{path} is empty.")
+    return MerError(
+        f"{path} has no header with a `{keys[0]}` column beside the labels. "
+        f"Its likeliest header is: {listing([_quote(cell) for cell in widest], 8)}."
+    )
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MOST_BYTES:
+        raise MerError(
+            f"{path} holds {size / 1e6:.0f} MB; the limit is {MOST_BYTES // 10**6} MB. "
+            "Remove the columns that are not labels, or thin curves to two rows a second."
+        )
+
+
+def _clean(cell: str) -> str:
+    cell = (cell if cell.isascii() else cell.translate(_INVISIBLE)).strip()
+    if cell.startswith(("'", "=")) and (match := _KEPT_AS_TEXT.fullmatch(cell)):
+        return match[1] or match[2]
+    return cell
+
+
+def _quote(cell: str) -> str:
+    return repr(cell if len(cell) <= 40 else cell[:40] + "…")
+
+
+def _plain_numbers(cells: Sequence[str]) -> np.ndarray | None:
+    """The quick way, for a column that Python reads as it stands."""
+    try:
+        values = np.fromiter(map(float, cells), float, len(cells))
+    except ValueError:
+        return None
+    return values if np.isfinite(values).all() and "_" not in "".join(cells) else None
+
+
+def _number(cell: str) -> float:
+    """NaN for what is no finite number."""
+    cell = cell.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
+    value = float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else np.nan
+    return value if abs(value) < np.inf else np.nan
+
+
+def _unclear_marks(cells: set[str]) -> set[str]:
+    """Cells such as `1,250` in a column that gives reason to think that they are thousands."""
+    doubtful = {cell for cell in cells if _THOUSANDS_OR_DECIMAL.fullmatch(cell)}
+    if not doubtful:
+        return doubtful
+    clear = cells - doubtful
+    decimal_marks = {mark for mark in ".," if any(mark in cell for cell in clear)}
+    if decimal_marks:
+        return {cell for cell in doubtful if not any(mark in cell for mark in decimal_marks)}
+    if any(abs(_number(cell)) >= 100 for cell in clear) or len({cell[-4] for cell in doubtful}) > 1:
+        return doubtful
+    return set()

@@ -1,0 +1,80 @@
+"""Where labels come from. Each source is a module with `read(root, request)` and its `KINDS`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import Literal
+
+from mer.data.manifest import Kind, Manifest
+from mer.data.sources import deam, emodb, emomusic, folders, pmemo, ravdess, soundtracks, table
+from mer.data.sources.request import Request, check_kind
+from mer.messages import MerError, suggest
+
+_MODULES: dict[str, ModuleType] = {
+    "table": table,
+    "folders": folders,
+    "soundtracks": soundtracks,
+    "deam": deam,
+    "emomusic": emomusic,
+    "pmemo": pmemo,
+    "emodb": emodb,
+    "ravdess": ravdess,
+}
+SOURCES = (*_MODULES, "generated")
+
+
+def read_manifest(
+    source: str,
+    root: Path | None,
+    kind: Kind,
+    *,
+    targets: Sequence[str] | None = None,
+    scale: tuple[float, float] | None = None,
+    group: str | None = None,
+    labels: Literal["corrected", "published"] = "corrected",
+) -> Manifest:
+    """A data set's clips with their labels of one kind. Clips whose audio is missing are among them.
+
+    Args:
+        root: The data set's folder, or the table's file.
+        targets: Which ratings to read; by default valence, and arousal or energy.
+        scale: The ratings' bounds; by default the source's.
+        group: What never straddles a split; by default the source's film, speaker or song.
+        labels: Whether known faults in published labels are mended.
+    """
+    request = Request(kind, tuple(targets or ()), scale, group, labels)
+    module, path = _open(source, root)
+    if module is not table:
+        check_kind(f"The source {source}", kind, module.KINDS)
+    manifest: Manifest = module.read(path, request)
+    if kind == "classes" and len(manifest.classes) < 2:
+        raise MerError(f"{path} has only the class {manifest.classes[0]!r}; at least two are needed.")
+    if source == "generated":
+        note = "The data is synthetic: its scores prove the plumbing, not accuracy."
+        return replace(manifest, notes=(note, *manifest.notes))
+    return manifest
+
+
+def native_kinds(source: str, root: Path | None) -> tuple[Kind, ...]:
+    """The kinds of label that this data offers, the most usual first."""
+    module, path = _open(source, root)
+    return table.kinds(table.open_table(path)) if module is table else module.KINDS
+
+
+def _open(source: str, root: Path | None) -> tuple[ModuleType, Path]:
+    if source not in SOURCES:
+        raise MerError(f"--data.source {source} is unknown. {suggest(source, SOURCES)}")
+    if source == "generated":
+        from mer.data.sources.generated import write_music
+
+        return table, write_music()
+    if root is None:
+        what = "the label table" if source == "table" else f"the folder of {source}"
+        raise MerError(f"Pass --data.root with the path of {what}.")
+    root = Path(root).expanduser()
+    if not root.exists():
+        raise MerError(f"--data.root {root} does not exist.")
+    if source != "table" and not root.is_dir():
+        raise MerError(f"--data.root {root} is a file, but the source {source} takes a folder.")
+    return _MODULES[source], root

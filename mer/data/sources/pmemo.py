@@ -1,0 +1,30 @@
+"""PMEmo: the choruses of 767 pop songs, rated from 0 to 1 as a whole and every half second.
+
+Zhang, Zhang, Li, Yang and Sun (2018), "The PMEmo dataset for music emotion recognition". For research.
+"""
+
+from pathlib import Path
+
+from mer.data.manifest import Kind, Manifest
+from mer.data.sources.release import Release, read_songs, song_facts
+from mer.data.sources.request import Request
+
+KINDS: tuple[Kind, ...] = ("ratings", "curves")
+
+
+def read(root: Path, request: Request) -> Manifest:
+    release = Release(root, "PMEmo")
+    targets, scale = request.choose_targets(("valence", "arousal")), request.scale or (0.0, 1.0)
+    grouped_by = request.choose_group("song", "artist")
+    stem, time = (
+        ("dynamic_annotations", "frameTime") if request.kind == "curves" else ("static_annotations", None)
+    )
+    songs = read_songs(
+        release.sheet(stem, "musicId"), "musicId", [f"{name}_mean" for name in targets], scale, time
+    )
+    artists = None
+    if grouped_by == "artist":
+        info = release.sheet("metadata", "musicId")
+        artists = song_facts(info, "musicId", info.texts("artist"))
+    clips = release.clips(songs, "chorus", groups=artists)
+    return Manifest(request.kind, tuple(clips.values()), targets, (scale,) * len(targets), grouped_by)

@@ -1,0 +1,148 @@
+"""From a sheet's rows of ratings to one array a clip: checked, put on the half-second grid and averaged."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mer.audio import LONGEST_SECONDS
+from mer.data.agreement import cronbach_alpha
+from mer.data.sheet import Sheet
+from mer.data.sources.request import Scale
+from mer.spec import STEP_SECONDS
+
+_TIME_SLACK = 0.011
+"""Seconds by which times may be off, as when thirtieths are rounded to two decimals."""
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """Each clip's `Clip.ratings`, in the order of first appearance, and what was found on the way."""
+
+    values: Sequence[np.ndarray]
+    agreement: Mapping[str, float | None]
+    notes: tuple[str, ...]
+
+
+def encode(values: Sequence[Hashable]) -> np.ndarray:
+    """Each value's number, counting in the order of first appearance."""
+    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    return np.array([codes[value] for value in values])
+
+
+def read_ratings(
+    sheet: Sheet,
+    clips: Sequence[Hashable],
+    columns: Sequence[str],
+    scale: Scale | None,
+    *,
+    time: str | None = None,
+    rater: str | None = None,
+) -> Ratings:
+    """The ratings in `columns`, where `clips` says whose each row is. A `time` column makes them curves."""
+    values = np.stack([rating_column(sheet, column, scale) for column in columns], axis=1)
+    clip_codes = encode(clips)
+    raters = encode([name.casefold() for name in sheet.texts(rater)]) if rater else np.zeros_like(clip_codes)
+    times = sheet.numbers(time) if time else np.zeros(len(clips))
+    series = clip_codes * (raters.max() + 1) + raters
+    rows = np.lexsort((times, series))
+
+    notes = []
+    repeats = (np.diff(series[rows]) == 0) & (np.diff(times[rows]) == 0)
+    if (conflicts := np.flatnonzero(repeats & np.diff(values[rows], axis=0).any(axis=1))).size:
+        first, second = rows[conflicts[0] : conflicts[0] + 2]
+        same = " and ".join(name for name in (time, rater) if name)
+        raise sheet.error(
+            second,
+            f"{clips[second]} is also in row {sheet.lines[first]}, with {f'the same {same} but ' if same else ''}"
+            f"different ratings. Keep one row{'' if rater else ', or add a `rater` column'}.",
+        )
+    if repeats.any():
+        notes.append(f"{sheet.path.name}: rows that repeat another count once ({repeats.sum()}).")
+        rows = rows[np.r_[True, ~repeats]]
+
+    steps = _steps(sheet, rows, series[rows], times[rows]) if time else np.zeros(len(rows), int)
+    lengths = np.zeros(clip_codes.max() + 1, int)
+    np.maximum.at(lengths, clip_codes[rows], steps + 1)
+    if not lengths.all():
+        row = int(np.argmax(lengths[clip_codes] == 0))
+        raise sheet.error(row, f"{clips[row]} is rated only at time 0, before any of it is heard.")
+    if (steps < 0).any():
+        notes.append(
+            f"{sheet.path.name}: labels at time 0 follow no audio and are left out ({(steps < 0).sum()})."
+        )
+        rows, steps = rows[steps >= 0], steps[steps >= 0]
+
+    # An item is a clip, or one step of a curve. Each rater counts once in it, however often they moved.
+    ends = np.cumsum(lengths)
+    items = (ends - lengths)[clip_codes[rows]] + steps
+    votes, vote_of_row = np.unique(items * (raters.max() + 1) + raters[rows], return_inverse=True)
+    vote_items, vote_raters = np.divmod(votes, raters.max() + 1)
+    vote_values = _means(vote_of_row, values[rows], len(votes))
+    means = _means(vote_items, vote_values, ends[-1])
+    agreement = {
+        column: cronbach_alpha(vote_items, vote_raters, vote_values[:, i])
+        for i, column in enumerate(columns if rater else ())
+    }
+    return Ratings(np.split(means, ends[:-1]) if time else list(means), agreement, tuple(notes))
+
+
+def rating_column(sheet: Sheet, column: str, scale: Scale | None, *, allow_empty: bool = False) -> np.ndarray:
+    """A column's numbers, which must lie on the scale or, without one, near each other."""
+    values = sheet.numbers(column, allow_empty=allow_empty)
+    low, high = scale or (-_highest_plausible(-values), _highest_plausible(values))
+    slack = 1e-9 * (high - low)
+    if (outside := np.flatnonzero((values < low - slack) | (values > high + slack))).size:
+        row = int(outside[0])
+        cause = "outside the scale" if scale else "far outside the other ratings, which run from"
+        raise sheet.error(
+            row,
+            f"`{column}` is {values[row]:g}, {cause} {low:g} to {high:g}. "
+            "Mend it, or state the true scale with --data.scale.",
+        )
+    return values
+
+
+def _highest_plausible(values: np.ndarray) -> float:
+    """The last value before a gap that is much wider than the scale of the values below it."""
+    ordered = np.sort(values)
+    upper = ordered[len(ordered) // 2 :]
+    low = ordered[(len(ordered) - 1) // 2 if len(ordered) < 5 else len(ordered) // 4]
+    # A few ratings may huddle in a corner of their scale, which is at least 0..1 or a handful of points.
+    fractions = max(abs(low), abs(upper[0])) <= 1 and (ordered % 1).any()
+    sizes = np.maximum.reduce([upper - low, np.abs(upper), np.full_like(upper, 1 if fractions else 6)])
+    gaps = np.flatnonzero(np.diff(upper) > 1.5 * sizes[:-1])
+    return float(upper[gaps[0]] if gaps.size else upper[-1])
+
+
+def _steps(sheet: Sheet, rows: np.ndarray, series: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The step that each time falls in, -1 for time 0. Rows are in order of series, then time."""
+    if (wrong := np.flatnonzero((times < 0) | (times > LONGEST_SECONDS))).size:
+        raise sheet.error(
+            rows[wrong[0]],
+            f"the time is {times[wrong[0]]:g}; times are seconds, from 0 to {LONGEST_SECONDS}.",
+        )
+    gaps = np.where(np.diff(series) == 0, np.diff(times), np.nan)
+    if (uneven := np.flatnonzero(np.abs(np.diff(gaps)) > _TIME_SLACK)).size:
+        i = uneven[0]
+        raise sheet.error(
+            rows[i + 2],
+            f"uneven times: {times[i]:g}, {times[i + 1]:g}, then {times[i + 2]:g} s. "
+            "A clip's times must be evenly spaced, with no row missing.",
+        )
+    finer = np.fmin(np.r_[gaps, np.nan], np.r_[np.nan, gaps]) < STEP_SECONDS - _TIME_SLACK
+    nearest = np.rint(times / STEP_SECONDS)
+    if (off := np.flatnonzero(~finer & (np.abs(times - nearest * STEP_SECONDS) > _TIME_SLACK))).size:
+        raise sheet.error(
+            rows[off[0]],
+            f"the time {times[off[0]]:g} s is off the grid. Times must be multiples of {STEP_SECONDS} s, "
+            "or evenly spaced at a finer rate.",
+        )
+    return np.where(finer, np.ceil(times / STEP_SECONDS - 1e-3), nearest).astype(int) - 1
+
+
+def _means(codes: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """(count, targets): the mean of each code's rows, NaN where it has none."""
+    sums = np.stack([np.bincount(codes, column, count) for column in values.T], axis=1)
+    with np.errstate(invalid="ignore"):
+        return sums / np.bincount(codes, minlength=count)[:, None]
