@@ -15,6 +15,7 @@ from mer.nn.frontends import (
     centred,
     cosine_basis,
     frame,
+    in_blocks,
     in_float32,
     mel_filters,
     table,
@@ -67,15 +68,18 @@ class Cepstra(Feature):
     @in_float32
     def forward(self, audio: Tensor) -> Tensor:
         audio = audio - PRE_EMPHASIS * F.pad(audio, (1, 0))[:, :-1]
-        frames = frame(centred(audio, self.size), self.size, self.hop) * self.window
+        values = in_blocks(self._statics, frame(centred(audio, self.size), self.size, self.hop))
+        first = differences(values)
+        return torch.cat([values, first, differences(first)], 2)
+
+    def _statics(self, frames: Tensor) -> Tensor:
+        frames = frames * self.window
         if self.prediction is None:
             power = self.spectrum(F.pad(frames, (0, self.n_fft - self.size)))
         else:
             power = self.prediction(frames)
         energy = (frames * frames).sum(2, keepdim=True) * (self.size / 2)
-        values = torch.cat([_log(power @ self.filters) @ self.basis, _log(energy)], 2)
-        first = differences(values)
-        return torch.cat([values, first, differences(first)], 2)
+        return torch.cat([_log(power @ self.filters) @ self.basis, _log(energy)], 2)
 
 
 def differences(values: Tensor) -> Tensor:

@@ -24,6 +24,8 @@ HANN_BINS = 1.5
 
 LOWEST_CQT_HZ = 32.7
 LARGEST_SAMPLE = 1e6
+CPU_BLOCK_SAMPLES = 1 << 20
+GPU_BLOCK_SAMPLES = 1 << 28
 
 
 def in_float32(forward: Callable[[Any, Tensor], Tensor]) -> Callable[[Any, Tensor], Tensor]:
@@ -82,11 +84,20 @@ def centred(audio: Tensor, size: int) -> Tensor:
     return F.pad(audio, (size // 2, size - size // 2))
 
 
+def in_blocks(function: Callable[[Tensor], Tensor], frames: Tensor) -> Tensor:
+    """Apply a function of single frames to (batch, frames, size) a block at a time, to bound its memory."""
+    if torch.jit.is_tracing():
+        return function(frames)
+    samples = CPU_BLOCK_SAMPLES if frames.device.type == "cpu" else GPU_BLOCK_SAMPLES
+    count = max(1, samples // (frames.shape[0] * frames.shape[2]))
+    return torch.cat([function(block) for block in frames.split(count, 1)], 1)
+
+
 class PowerSpectrum(nn.Module):
     """(batch, frames, size) -> (batch, frames, size // 2 + 1), the squared magnitude of the DFT.
 
     A traced graph gets two stages of matrix products (Cooley-Tukey) in place of the FFT, since ONNX
-    Runtime's own transform is several times slower, and inexact where the size is no power of two.
+    Runtime's own transform is slower, and much slower where the size is no power of two.
     """
 
     def __init__(self, size: int) -> None:
@@ -161,7 +172,10 @@ class _FastMel(nn.Module):
 
     def forward(self, audio: Tensor) -> Tensor:
         frames = frame(centred(audio, self.n_fft), self.n_fft, self.hop)
-        return (self.spectrum(frames * self.window) @ self.filters).transpose(1, 2)
+        return in_blocks(self._bands, frames).transpose(1, 2)
+
+    def _bands(self, frames: Tensor) -> Tensor:
+        return self.spectrum(frames * self.window) @ self.filters
 
 
 class _FilterBank(nn.Module):
@@ -179,6 +193,8 @@ class _FilterBank(nn.Module):
             self.layer = MelSpectrogram(
                 sample_rate, n_mels=bins, norm=None, trainable_mel=trainable, verbose=False, **shared
             )
+            # nnAudio misplaces the filters if n_fft is odd.
+            self.layer.mel_basis.data.copy_(torch.from_numpy(mel_filters(sample_rate, n_fft, bins).T))
         else:
             self.layer = Gammatonegram(
                 sample_rate, n_bins=bins, fmin=20.0, trainable_bins=trainable, verbose=False, **shared
