@@ -37,7 +37,11 @@ def read(root: Path, request: Request) -> Manifest:
             notes = ("DEAM's static labels are as published: for ids up to 1000 they may be crossed.",)
         columns = [_TARGETS.index(target) for target in targets]
         songs = {number: replace(song, ratings=song.ratings[columns]) for number, song in songs.items()}
-    clips = release.clips(songs, "MEMD_audio", genres=_genres(release))
+    try:
+        genres = _genres(release)
+    except MerError as error:
+        genres, notes = {}, (*notes, f"DEAM's genres are not used. {error}")
+    clips = release.clips(songs, "MEMD_audio", genres=genres)
     excerpts = {number: clip for number, clip in clips.items() if number <= _LAST_OF_2014}
     protocols: dict[str, dict[str, Part]] = {
         "mediaeval2014": {clip.id: "train" if n <= _LAST_OF_2013 else "test" for n, clip in excerpts.items()},
@@ -66,14 +70,16 @@ def _static(release: Release, scale: Scale) -> dict[int, Song]:
     songs: dict[int, Song] = {}
     for stem in stems:
         sheet = release.sheet(stem, "song_id")
-        for number, song in read_songs(sheet, "song_id", ("valence_mean", "arousal_mean"), scale).items():
+        for number, song in read_songs(
+            sheet, "song_id", ("valence_mean", "arousal_mean"), [scale] * 2
+        ).items():
             if (songs.setdefault(number, song).ratings != song.ratings).any():
                 raise MerError(f"{song.where}: song {number} has different ratings in {songs[number].where}.")
     return songs
 
 
 def _uncross(release: Release, songs: dict[int, Song]) -> tuple[dict[int, Song], tuple[str, ...]]:
-    """Exchange valence and arousal of the 2013 songs, if each follows the other's curve better than its own."""
+    """Exchange valence and arousal of the 2013 songs, if each follows the other's curve more closely."""
     suspects = [number for number in songs if number <= _LAST_OF_2013]
     if not suspects:
         return songs, ()

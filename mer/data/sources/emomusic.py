@@ -28,7 +28,7 @@ def read(root: Path, request: Request) -> Manifest:
     else:
         scale = request.scale or (1.0, 9.0)
         sheet = release.sheet("static_annotations", "song_id")
-        songs = read_songs(sheet, "song_id", [f"mean_{name}" for name in targets], scale)
+        songs = read_songs(sheet, "song_id", [f"mean_{name}" for name in targets], [scale] * len(targets))
 
     info = release.sheet("songs_info", "song_id")
     sets = [cell.lower() for cell in info.texts("mediaeval_2013_set")]

@@ -19,12 +19,11 @@ def read(root: Path, request: Request) -> Manifest:
     stem, time = (
         ("dynamic_annotations", "frameTime") if request.kind == "curves" else ("static_annotations", None)
     )
-    songs = read_songs(
-        release.sheet(stem, "musicId"), "musicId", [f"{name}_mean" for name in targets], scale, time
-    )
+    scales, columns = (scale,) * len(targets), [f"{name}_mean" for name in targets]
+    songs = read_songs(release.sheet(stem, "musicId"), "musicId", columns, scales, time)
     artists = None
     if grouped_by == "artist":
         info = release.sheet("metadata", "musicId")
         artists = song_facts(info, "musicId", info.texts("artist"))
     clips = release.clips(songs, "chorus", groups=artists)
-    return Manifest(request.kind, tuple(clips.values()), targets, (scale,) * len(targets), grouped_by)
+    return Manifest(request.kind, tuple(clips.values()), targets, scales, grouped_by)

@@ -34,13 +34,16 @@ def read_ratings(
     sheet: Sheet,
     clips: Sequence[Hashable],
     columns: Sequence[str],
-    scale: Scale | None,
+    scales: Sequence[Scale] | None,
     *,
     time: str | None = None,
     rater: str | None = None,
 ) -> Ratings:
     """The ratings in `columns`, where `clips` says whose each row is. A `time` column makes them curves."""
-    values = np.stack([rating_column(sheet, column, scale) for column in columns], axis=1)
+    values = np.stack(
+        [rating_column(sheet, column, scales[i] if scales else None) for i, column in enumerate(columns)],
+        axis=1,
+    )
     clip_codes = encode(clips)
     raters = encode([name.casefold() for name in sheet.texts(rater)]) if rater else np.zeros_like(clip_codes)
     times = sheet.numbers(time) if time else np.zeros(len(clips))
@@ -52,10 +55,11 @@ def read_ratings(
     if (conflicts := np.flatnonzero(repeats & np.diff(values[rows], axis=0).any(axis=1))).size:
         first, second = rows[conflicts[0] : conflicts[0] + 2]
         same = " and ".join(name for name in (time, rater) if name)
+        how = f"the same {same} but different ratings" if same else "different ratings"
         raise sheet.error(
             second,
-            f"{clips[second]} is also in row {sheet.lines[first]}, with {f'the same {same} but ' if same else ''}"
-            f"different ratings. Keep one row{'' if rater else ', or add a `rater` column'}.",
+            f"{clips[second]} is also in row {sheet.lines[first]}, with {how}. "
+            f"Keep one row{'' if rater else ', or add a `rater` column'}.",
         )
     if repeats.any():
         notes.append(f"{sheet.path.name}: rows that repeat another count once ({repeats.sum()}).")

@@ -116,11 +116,11 @@ def song_facts(sheet: Sheet, key: str, values: Sequence[str]) -> dict[int, str]:
 
 
 def read_songs(
-    sheet: Sheet, key: str, columns: Sequence[str], scale: Scale, time: str | None = None
+    sheet: Sheet, key: str, columns: Sequence[str], scales: Sequence[Scale], time: str | None = None
 ) -> dict[int, Song]:
     """A file with a row for each song or, given `time`, for each moment of a song."""
     numbers = song_numbers(sheet, key)
-    ratings = read_ratings(sheet, [f"song {number}" for number in numbers], columns, scale, time=time)
+    ratings = read_ratings(sheet, [f"song {number}" for number in numbers], columns, scales, time=time)
     first_rows = dict(zip(reversed(numbers), reversed(range(len(numbers))), strict=True))
     return {
         number: Song(sheet.where(first_rows[number]), values)
@@ -164,6 +164,9 @@ def _wide_curves(sheet: Sheet, scale: Scale) -> dict[int, Song]:
         rated = np.flatnonzero(~np.isnan(grid[row]))
         if not rated.size:
             raise sheet.error(row, f"song {number} has no ratings.")
+        # Copies of DEAM's valence.csv that went through a spreadsheet have a stray 0 beyond some rows' ends.
+        if len(rated) > 1 and rated[-1] > rated[-2] + 1 and grid[row, rated[-1]] == 0:
+            rated = rated[:-1]
         curve = grid[row, : rated[-1] + 1].copy()
         if (holes := np.flatnonzero(np.isnan(curve[start:]))).size:
             raise sheet.error(

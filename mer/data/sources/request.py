@@ -45,7 +45,7 @@ class Request:
         return targets or usual_targets(offered)
 
     def choose_group(self, *offered: str) -> str:
-        """The grouping asked for, or else the first of those `offered`. Each clip alone is always on offer."""
+        """The grouping asked for, or else the first of those `offered`; `clip` is always on offer."""
         group = column_name(self.group) if self.group else offered[0]
         if group in offered:
             return group

@@ -12,17 +12,20 @@ from mer.data.sources.request import Request
 
 KINDS: tuple[Kind, ...] = ("ratings",)
 
-_TARGETS = ("valence", "energy", "tension", "anger", "fear", "happy", "sad", "tender")
-# Bounds that hold every rating: the dimensions' means reach 7, the emotions' 7.8.
-_SCALE = (1.0, 9.0)
+# The files state no scale, so these are the narrowest whole bounds that hold every rating.
+_SCALES = {
+    **dict.fromkeys(("valence", "energy", "tension"), (1.0, 7.0)),
+    **dict.fromkeys(("anger", "fear", "happy", "sad", "tender"), (1.0, 8.0)),
+}
 _MISSPELT = {"the portait of a lady": "The Portrait of a Lady"}
 
 
 def read(root: Path, request: Request) -> Manifest:
     release = Release(root, "Soundtracks")
-    targets, scale = request.choose_targets(_TARGETS), request.scale or _SCALE
+    targets = request.choose_targets(list(_SCALES))
+    scales = tuple(request.scale or _SCALES[target] for target in targets)
     grouped_by = request.choose_group("film")
-    songs = read_songs(release.sheet("mean_ratings_set1", "number"), "number", targets, scale)
+    songs = read_songs(release.sheet("mean_ratings_set1", "number"), "number", targets, scales)
     films = None
     if grouped_by == "film":
         tracks = release.sheet("set1_tracklist", "nro")
@@ -30,4 +33,4 @@ def read(root: Path, request: Request) -> Manifest:
             tracks, "nro", [_MISSPELT.get(film.lower(), film) for film in tracks.texts("album_name")]
         )
     clips = release.clips(songs, "Set1", digits=3, groups=films)
-    return Manifest("ratings", tuple(clips.values()), targets, (scale,) * len(targets), grouped_by)
+    return Manifest("ratings", tuple(clips.values()), targets, scales, grouped_by)

@@ -77,6 +77,7 @@ def read(root: Path, request: Request) -> Manifest:
     rater = "rater" if _is_used(sheet, "rater") else None
 
     targets: tuple[str, ...] = ()
+    scales = None
     labels: dict[str, str] = {}
     ratings = Ratings([], {}, ())
     if request.kind == "classes":
@@ -84,9 +85,10 @@ def read(root: Path, request: Request) -> Manifest:
         labels = _majorities(sheet, ids, votes) if rater else of_clips("label", votes)
     else:
         targets = _targets(sheet, request)
+        scales = (request.scale,) * len(targets) if request.scale else None
         if len(targets) == 1 and not request.targets:
             notes.append(f"Only {targets[0]} is read from {sheet.path.name}; --data.targets names others.")
-        ratings = read_ratings(sheet, ids, targets, request.scale, time=sheet.find(*_TIME), rater=rater)
+        ratings = read_ratings(sheet, ids, targets, scales, time=sheet.find(*_TIME), rater=rater)
 
     clips = tuple(
         Clip(
@@ -105,7 +107,7 @@ def read(root: Path, request: Request) -> Manifest:
         request.kind,
         clips,
         targets,
-        scales=(request.scale,) * len(targets) if request.scale and targets else None,
+        scales,
         grouped_by=grouped_by or "clip",
         agreement=ratings.agreement,
         notes=(*notes, *ratings.notes),
