@@ -219,7 +219,7 @@ class _ConstantQ(nn.Module):
             hop,
             LOWEST_CQT_HZ,
             n_bins=bins,
-            bins_per_octave=math.ceil(bins / math.log2(0.45 * sample_rate / LOWEST_CQT_HZ)),
+            bins_per_octave=bins / math.log2(0.45 * sample_rate / LOWEST_CQT_HZ),
             pad_mode="constant",
             trainable=trainable,
             verbose=False,

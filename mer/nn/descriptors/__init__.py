@@ -39,7 +39,7 @@ _SETS = {**GROUPS, "physical": PHYSICAL, "theory": THEORY, "all": ALL}
 
 
 class Descriptors(Feature):
-    """(batch, samples) -> (batch, steps, dim). A step hears nothing after its end, and at most 11 s before.
+    """(batch, samples) -> (batch, steps, dim). A step hears nothing after its end, and at most 10.1 s before it.
 
     Args:
         names: Descriptors from `ALL`, keys of `GROUPS`, `physical`, `theory` or `all`. Each counts once.
@@ -47,6 +47,8 @@ class Descriptors(Feature):
     Attributes:
         columns: A name for each of the `dim` values.
     """
+
+    version = 2
 
     def __init__(self, sample_rate: int, names: Sequence[str]) -> None:
         super().__init__()

@@ -27,7 +27,7 @@ TOP_HZ = 8000
 
 MEL_BANDS = 40
 BIN_FLOOR = 1e-11
-"""The least power of a bin: above the noise of 16-bit audio, and about a mel band's floor shared out."""
+"""The floor under the logarithm of a bin: above the noise of 16-bit audio, and of codecs in dead bands."""
 
 TINY = 1e-6
 
@@ -69,9 +69,9 @@ class Sound:
 
     @cached_property
     def power(self) -> Tensor:
-        """(batch, frames, bins); a full-scale sine peaks at 1."""
+        """(batch, frames, bins); a full-scale sine peaks at 1, and no bin is quite 0."""
         frames = frame(self.audio, self.stft.size, self.stft.hop) * self.stft.window
-        return self.stft.spectrum(frames)[..., : self.stft.bins].clamp_min(BIN_FLOOR)
+        return self.stft.spectrum(frames)[..., : self.stft.bins].clamp_min(1e-22)
 
     @cached_property
     def mel_power(self) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mer.nn.descriptors.analysis import Sound
+from mer.nn.descriptors.analysis import BIN_FLOOR, Sound
 
 PARTIALS = 32
 LOWEST_HZ, HIGHEST_HZ = 50, 4200
@@ -24,7 +24,7 @@ def partials(sound: Sound) -> tuple[Tensor, Tensor]:
 
 def _find(power: Tensor, bin_hz: float) -> tuple[Tensor, Tensor]:
     low, high, reach = round(LOWEST_HZ / bin_hz), round(HIGHEST_HZ / bin_hz), SURROUNDING_BINS // 2
-    level = power[..., : high + reach].log() / 2
+    level = power[..., : high + reach].clamp_min(BIN_FLOOR).log() / 2
     surrounding = F.avg_pool1d(level, SURROUNDING_BINS, 1, reach, count_include_pad=False)[..., low:high]
     left, middle, right = (level[..., low + shift : high + shift] for shift in (-1, 0, 1))
     # A parabola through three log magnitudes gives the peak's place between bins, and its height.

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from mer.nn.descriptors.analysis import (
+    BIN_FLOOR,
+    FRAME_RATE,
     MEL_BANDS,
     STEP_FRAMES,
     TOP_HZ,
@@ -28,6 +30,9 @@ LARGEST_CONTRAST = 1e5
 ROLLOFF_PERCENTS = (50, 85, 95)
 RECENT_STEPS = 6
 LOWEST_HZ = 20.0
+REST = 1e-5
+"""A magnitude added at 0 Hz, so that silence is dark rather than white."""
+
 DEAD_ZONE = 1e-4
 """Samples nearer to zero count as positive, so that dither and a codec's noise in silence cross nothing."""
 
@@ -37,6 +42,7 @@ class Timbre(nn.Module):
         super().__init__()
         self.basis = table(cosine_basis(MEL_BANDS, MFCCS))
         self.hz = table(stft.hz)
+        self.rest = table(REST * (stft.hz == 0))
         self.shares = table(np.array(ROLLOFF_PERCENTS)[:, None] / 100)
         self.octaves = list(pairwise([int(hz / stft.bin_hz) for hz in OCTAVE_EDGES]))
 
@@ -58,8 +64,8 @@ class Timbre(nn.Module):
 
     @descriptor()
     def flatness(self, sound: Sound) -> Tensor:
-        geometric = sound.power.log().mean(2, keepdim=True).exp()
-        return sound.mean(decibels(geometric / sound.power.mean(2, keepdim=True)))
+        power = sound.power.clamp_min(BIN_FLOOR)
+        return sound.mean(decibels(power.log().mean(2, keepdim=True).exp() / power.mean(2, keepdim=True)))
 
     @descriptor()
     def contrast(self, sound: Sound) -> Tensor:
@@ -68,9 +74,9 @@ class Timbre(nn.Module):
     @descriptor(*OCTAVE_EDGES[:-1])
     @shared
     def band_contrast(self, sound: Sound) -> Tensor:
-        ratios = []
+        slices, ratios = sound.slices.clamp_min(BIN_FLOOR), []
         for low, high in self.octaves:
-            band, count = sound.slices[..., low:high], round(CONTRAST_SHARE * (high - low + 1))
+            band, count = slices[..., low:high], round(CONTRAST_SHARE * (high - low + 1))
             peak, valley = (band.topk(count, 2, top, sorted=False)[0].mean(2) for top in (True, False))
             ratios.append(peak / valley)
         return sound.slice_mean(decibels(torch.stack(ratios, 2).clamp_max(LARGEST_CONTRAST)))
@@ -91,7 +97,7 @@ class Timbre(nn.Module):
         hop = sound.stft.hop
         negative = (sound.audio[:, sound.stft.size - hop - 1 :] < -DEAD_ZONE).float()
         crossings = (negative[:, 1:] - negative[:, :-1]).abs().reshape(negative.shape[0], -1, hop)
-        return _octaves(sound.mean(total(crossings)) * (STEP_FRAMES * 2))
+        return _octaves(sound.mean(total(crossings)) * FRAME_RATE)
 
     @descriptor("level", "spread", "crest", "rise")
     def loudness(self, sound: Sound) -> Tensor:
@@ -125,14 +131,14 @@ class Timbre(nn.Module):
     @shared
     def _shares(self, sound: Sound) -> Tensor:
         """Each bin's share of its slice's magnitude."""
-        magnitude = sound.slices.sqrt()
+        magnitude = sound.slices.sqrt() + self.rest
         return magnitude / total(magnitude)
 
     @shared
     def _moments(self, sound: Sound) -> tuple[Tensor, Tensor]:
         """Each frame's centroid and bandwidth in Hz."""
         magnitude = sound.power.sqrt()
-        weight = total(magnitude)
+        weight = total(magnitude) + REST
         centroid = total(magnitude * self.hz) / weight
         offsets = self.hz - centroid
         return centroid, (total(offsets * offsets * magnitude) / weight).sqrt()

@@ -1,0 +1,108 @@
+"""What spectrograms, cepstra and descriptors all promise."""
+
+import io
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from mer.nn.cepstra import Cepstra
+from mer.nn.descriptors import ALL, Descriptors
+from mer.nn.frontends import Spectrogram
+
+RATE = 16000
+EXPORTED = {
+    "mel": lambda: Spectrogram("mel", RATE, 64, 1024, 256),
+    "mel of a prime size": lambda: Spectrogram("mel", RATE, 32, 401, 160),
+    "trainable mel": lambda: Spectrogram("mel", RATE, 32, 256, 160, trainable=True),
+    "lpmfcc": lambda: Cepstra(RATE),
+    "mfcc": lambda: Cepstra(RATE, "mfcc"),
+    "logmel": lambda: Cepstra(22050, "logmel"),
+    "descriptors": lambda: Descriptors(RATE, ALL),
+    "descriptors at 22050 Hz": lambda: Descriptors(22050, ALL),
+}
+LAYERS = {
+    **EXPORTED,
+    "cqt": lambda: Spectrogram("cqt", RATE, 24, 512, 512),
+    "gammatone": lambda: Spectrogram("gammatone", RATE, 32, 256, 160),
+}
+
+
+@pytest.fixture(scope="module", params=LAYERS)
+def layer(request):
+    return LAYERS[request.param]().requires_grad_(False)
+
+
+def music(clips, samples):
+    """Decaying notes over noise."""
+    generator = torch.Generator().manual_seed(samples)
+    time = torch.arange(samples) / RATE
+    hz = 200 + 800 * torch.rand(clips, 3, 1, generator=generator)
+    notes = (2 * torch.pi * hz * time).sin().sum(1) * (-4 * (time % 0.4)).exp()
+    return 0.2 * notes + 0.02 * torch.randn(clips, samples, generator=generator)
+
+
+@pytest.mark.parametrize("samples", [1, RATE // 10, RATE])
+def test_finite_on_hard_audio(layer, samples):
+    tone = (2 * torch.pi * 440 * torch.arange(samples) / RATE).sin()
+    click = (torch.arange(samples) == samples // 2).float()
+    clips = [0 * tone, tone, (20 * tone).clamp(-1, 1), 0 * tone + 1, click, 1e-20 * tone, 32767 * tone]
+    assert layer(torch.stack(clips)).isfinite().all()
+
+
+def test_samples_that_are_no_numbers_count_as_zeros(layer):
+    broken, mended = music(1, RATE), music(1, RATE)
+    broken[0, 5000:5003] = torch.tensor([torch.nan, torch.inf, -torch.inf])
+    mended[0, 5000:5003] = 0
+    assert torch.equal(layer(broken), layer(mended))
+
+
+def test_float32_under_autocast_and_from_half_input(layer):
+    audio = music(1, RATE).half()
+    with torch.autocast("cpu", torch.bfloat16):
+        values = layer(audio)
+    assert values.dtype == torch.float32
+    assert torch.equal(values, layer(audio.float()))
+
+
+def test_a_clip_does_not_depend_on_its_batch(layer):
+    audio = music(3, RATE) * torch.tensor([[0.01], [1], [0]])
+    torch.testing.assert_close(layer(audio)[:1], layer(audio[:1]), atol=2e-3, rtol=1e-4)
+
+
+def test_only_parameters_are_saved(layer):
+    assert set(layer.state_dict()) == set(dict(layer.named_parameters()))
+
+
+@pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore:Constant folding", "ignore::torch.jit.TracerWarning"
+)
+@pytest.mark.parametrize("name", EXPORTED)
+def test_onnx_matches_at_any_length(name):
+    layer, file = EXPORTED[name]().requires_grad_(False), io.BytesIO()
+    axes = {"audio": {0: "batch", 1: "samples"}}
+    example = (music(1, 30000),)
+    torch.onnx.export(
+        layer, example, file, dynamo=False, opset_version=17, input_names=["audio"], dynamic_axes=axes
+    )
+    session = onnxruntime.InferenceSession(file.getvalue())
+    for audio in music(1, 1600), music(3, 24000), music(2, 29001), music(1, 430000), torch.zeros(1, 20000):
+        expected = layer(audio).numpy()
+        (values,) = session.run(None, {"audio": audio.numpy()})
+        assert values.shape == expected.shape
+        np.testing.assert_allclose(values, expected, atol=0.02, rtol=1e-3)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", LAYERS)
+def test_cuda_matches_and_never_waits_for_the_device(name):
+    layer, audio = LAYERS[name]().requires_grad_(False), music(2, 3 * RATE)
+    expected = layer(audio)
+    layer, audio = layer.cuda(), audio.cuda()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        values = layer(audio)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert (values.cpu() - expected).abs().mean() < 0.02
