@@ -80,7 +80,7 @@ def frame(audio: Tensor, size: int, hop: int) -> Tensor:
 
 
 def centred(audio: Tensor, size: int) -> Tensor:
-    """Pad with zeros so that `frame` gives `samples // hop + 1` frames, each centred on a multiple of the hop."""
+    """Pad with zeros so that `frame` gives `samples // hop + 1` frames, centred on multiples of the hop."""
     return F.pad(audio, (size // 2, size - size // 2))
 
 

@@ -21,7 +21,7 @@ def autocorrelation(frames: Tensor, order: int) -> Tensor:
 
 
 def levinson_durbin(lags: Tensor, order: int) -> Tensor:
-    """(order + 1, ...) lags -> (order, ...) coefficients `a` that predict `s[n]` as `sum(a[k - 1] * s[n - k])`."""
+    """(order + 1, ...) lags -> (order, ...) `a`, which predicts `s[n]` as `sum(a[k - 1] * s[n - k])`."""
     lags = lags[1:] / lags[:1]
     forwards = backwards = lags[:1]
     error = 1 - forwards * forwards

@@ -1,6 +1,7 @@
-"""Descriptors of timbre, pitch, rhythm and vibrato, one set each half second. `docs/features.md` lists them."""
+"""Descriptors of timbre, pitch, rhythm and vibrato, one set each half second. See `docs/features.md`."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -39,7 +40,7 @@ _SETS = {**GROUPS, "physical": PHYSICAL, "theory": THEORY, "all": ALL}
 
 
 class Descriptors(Feature):
-    """(batch, samples) -> (batch, steps, dim). A step hears nothing after its end, and at most 10.1 s before it.
+    """(batch, samples) -> (batch, steps, dim). A step hears at most 10.1 s, and nothing after its end.
 
     Args:
         names: Descriptors from `ALL`, keys of `GROUPS`, `physical`, `theory` or `all`. Each counts once.
@@ -65,9 +66,10 @@ class Descriptors(Feature):
     @in_float32
     def forward(self, audio: Tensor) -> Tensor:
         if torch.jit.is_tracing():
+            # `count_steps` in tensors, which a traced graph computes anew for each length.
             step = self.stft.hop * STEP_FRAMES
             traced_steps = torch.as_tensor((audio.shape[1] + step // 2) // step).clamp_min(1)
-            return self._describe(audio, 0, traced_steps, {})
+            return self._describe(audio, 0, cast(int, traced_steps), {})
         steps = count_steps(audio.shape[1], self.sample_rate)
         block = CPU_BLOCK_STEPS if audio.device.type == "cpu" else GPU_BLOCK_STEPS
         results = []
@@ -79,7 +81,7 @@ class Descriptors(Feature):
             )
         return torch.cat(results)
 
-    def _describe(self, audio: Tensor, start: int, stop: int | Tensor, past: dict[str, Tensor]) -> Tensor:
+    def _describe(self, audio: Tensor, start: int, stop: int, past: dict[str, Tensor]) -> Tensor:
         """Steps `start` to `stop`."""
         size, hop = self.stft.size, self.stft.hop
         first, last = start * STEP_FRAMES * hop + hop - size, stop * STEP_FRAMES * hop

@@ -93,7 +93,7 @@ class Pitch(nn.Module):
 
     @descriptor("step", "3s")
     def harmonic_change(self, sound: Sound) -> Tensor:
-        """The distance of the tonal centroid from the last step's, and from that of the last three seconds."""
+        """The tonal centroid's distance from the last step's, and from that of the last three seconds."""
         shares = self._shares(sound)[:, :, :2]
         before = sound.earlier("change", shares.flatten(2), 1).reshape(shares.shape)
         distance = _length((shares[:, :, :1] - before) @ self.circles)

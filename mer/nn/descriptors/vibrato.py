@@ -68,7 +68,7 @@ class Vibrato(nn.Module):
 
     @shared
     def _fits(self, sound: Sound) -> tuple[Tensor, Tensor]:
-        """Sums of squared cents: (batch, steps, rates) explained by each rate, and (batch, steps, 1) in all."""
+        """Sums of squared cents: (batch, steps, rates) that each rate explains; (batch, steps, 1) in all."""
         cores, power, moments = (sound.power[..., : self.bins] @ self.filters).split(len(NOTES), 2)
         cents = sound.deviations(moments / (power + FLOOR))
         tracks = grouped(cents, STEP_FRAMES).transpose(2, 3) @ self.without_line
