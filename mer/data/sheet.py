@@ -29,6 +29,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 _KEPT_AS_TEXT = re.compile(r"""'([=+\-@'].*|[\d.,]+)|="(.*)\"""")
 _FORMULA_ERRORS = frozenset(("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"))
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}－．", "---.")
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 Row = tuple[int, Sequence[str]]
@@ -300,7 +301,7 @@ def _plain_numbers(cells: Sequence[str]) -> np.ndarray | None:
 
 def _number(cell: str) -> float:
     """NaN for what is no finite number."""
-    cell = cell.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
+    cell = cell.translate(_SIGNS)
     value = float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else np.nan
     return value if abs(value) < np.inf else np.nan
 

@@ -17,6 +17,7 @@ T = TypeVar("T")
 _FILE = ("file", "file_name", "file_path", "path")
 _TIME = ("time", "time_s", "time_sec", "time_seconds")
 _GROUP = ("group", "speaker")
+_SUMMARIES = ("total", "grand_total", "sum", "mean", "average")
 _NOT_RATINGS = (*_FILE, *_TIME, *_GROUP, "split", "rater", "genre", "label")
 
 
@@ -52,6 +53,9 @@ def read(root: Path, request: Request) -> Manifest:
     found = locate_audio(folder, {name: sheet.where(row) for name, row in _first_rows(names).items()})
     ids = [found[name] for name in names]
     first_rows = _first_rows(ids)
+    for clip, row in first_rows.items():
+        if column_name(clip) in _SUMMARIES and not (folder / clip).exists():
+            raise sheet.error(row, f"{clip!r} sums up the other rows, and is no audio file. Remove the row.")
     notes: list[str] = []
 
     def of_clips(column: str, values: Sequence[T]) -> dict[str, T]:
