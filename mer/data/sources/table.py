@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 _FILE = ("file", "file_name", "file_path", "path")
 _TIME = ("time", "time_s", "time_sec", "time_seconds")
-_GROUP = ("group", "speaker")
+_GROUP = ("group", "group_id", "speaker", "speaker_id")
 _SUMMARIES = ("total", "grand_total", "sum", "mean", "average")
 _NOT_RATINGS = (*_FILE, *_TIME, *_GROUP, "split", "rater", "genre", "label")
 
