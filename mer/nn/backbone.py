@@ -47,7 +47,9 @@ class Backbone(nn.Module):
         try:
             config = timm.get_pretrained_cfg(name)
         except RuntimeError as error:
-            raise MerError(f"timm has no weights {name!r}. {suggest(name, timm.list_pretrained())}") from error
+            raise MerError(
+                f"timm has no weights {name!r}. {suggest(name, timm.list_pretrained())}"
+            ) from error
         options = {"img_size": size} if config and config.fixed_input_size else {}
         with downloading(name):
             self.model = timm.create_model(name, pretrained=pretrained, **options)
@@ -61,6 +63,14 @@ class Backbone(nn.Module):
             values = torch.tensor(self.model.pretrained_cfg.get(statistic, (0.5,) * 3))
             self.register_buffer(statistic, values.view(1, 3, 1, 1), persistent=False)
         self.channels: int = self.model.num_features
+
+    def synchronize_batch_norm(self) -> None:
+        """Share the statistics of a backbone that is trained between GPUs."""
+        # torch's own converter drops the activation that timm keeps inside its norm layers.
+        from timm.layers import convert_sync_batchnorm
+
+        if any(parameter.requires_grad for parameter in self.parameters()):
+            self.model = convert_sync_batchnorm(self.model)
 
     def as_input(self, images: Tensor) -> Tensor:
         return ((images[:, None] - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
