@@ -191,7 +191,9 @@ def _mono(channels: np.ndarray) -> np.ndarray:
     return mono
 
 
-def _check_whole(path: Path, container: av.container.InputContainer, track: av.AudioStream, seconds: float) -> None:
+def _check_whole(
+    path: Path, container: av.container.InputContainer, track: av.AudioStream, seconds: float
+) -> None:
     """Refuse a file that holds clearly less than its header promises."""
     promised = float(track.duration * track.time_base) if track.duration and track.time_base else 0.0
     if container.format.name in ("wav", "mp3"):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import Any
 from mer.messages import MerError
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 
 @contextmanager
@@ -51,7 +53,7 @@ def refuse_to_replace(path: Path, overwrite: bool) -> None:
 
 def as_cell(text: str) -> str:
     """Text for a CSV cell, marked with an apostrophe where a spreadsheet would run it as a formula."""
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(text) else text
 
 
 def from_cell(cell: str) -> str:

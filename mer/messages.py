@@ -2,8 +2,12 @@
 
 import difflib
 import logging
+import sys
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 T = TypeVar("T")
 
@@ -28,9 +32,16 @@ def listing(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + rest
 
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    """Show a bar once the loop has run for two seconds."""
+def align(rows: Sequence[Sequence[str]]) -> str:
+    """Rows of cells as a plain table."""
+    widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def progress(items: Iterable[T] | None, description: str, total: int | None = None) -> "tqdm[T]":
+    """A bar that shows once the loop has run for two seconds, and seldom moves in a log file."""
     from tqdm import tqdm
 
     quiet = not log.isEnabledFor(logging.INFO)
-    return tqdm(items, description, total, leave=False, delay=2, mininterval=1, disable=quiet)
+    interval = 0.2 if sys.stderr.isatty() else 15
+    return tqdm(items, description, total, leave=False, delay=2, mininterval=interval, disable=quiet)  # type: ignore[arg-type]

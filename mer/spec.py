@@ -1,5 +1,6 @@
 """What a model takes and gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +11,24 @@ STEP_SECONDS = 0.5
 
 Job = Literal["clip", "curve", "forecast", "class"]
 """Ratings of a clip; a curve from audio alone (recognition); a curve from its past; a class."""
+
+JOB_NAMES: dict[Job, str] = {
+    "clip": "Ratings of clips",
+    "curve": "Recognition: curves from audio alone",
+    "forecast": "Forecast: curves from past labels and audio",
+    "class": "Classes of clips",
+}
+
+
+def plain_name(target: str) -> str:
+    """Some data sets call arousal energy."""
+    return "arousal" if target.lower() == "energy" else target.lower()
+
+
+def plane(targets: Sequence[str]) -> tuple[int, int] | None:
+    """Where valence and arousal are among the targets, if both are."""
+    names = [plain_name(target) for target in targets]
+    return (names.index("valence"), names.index("arousal")) if {"valence", "arousal"} <= set(names) else None
 
 
 def count_steps(samples: int, sample_rate: int) -> int:

@@ -39,7 +39,7 @@ class Bank:
 
     def __init__(self, sequences: Iterable[np.ndarray], device: torch.device) -> None:
         """Pack float32 `sequences`, each (steps, views, ...). They live on `device` if they are small."""
-        lengths, shape = [], ()
+        lengths = []
         cache.root().mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=cache.root()) as file:
             for sequence in sequences:
@@ -50,15 +50,21 @@ class Bank:
             self.values = torch.from_numpy(np.memmap(file, np.float32, "r+", shape=(sum(lengths), *shape)))
         if device.type == "cuda" and self.values.nbytes < torch.cuda.mem_get_info(device)[0] // 8:
             self.values = self.values.to(device)
-        self.lengths = np.array(lengths)
-        self._ends = torch.tensor(np.cumsum(lengths), device=self.values.device)
-        self._starts = self._ends - torch.tensor(lengths, device=self.values.device)
+        self.device, self.lengths, self.longest = device, np.array(lengths), max(lengths)
+        self._offsets = np.r_[0, np.cumsum(lengths)]
+        offsets = torch.tensor(self._offsets, device=self.values.device)
+        self._starts, self._ends = offsets[:-1], offsets[1:]
 
     @property
     def views(self) -> int:
         return self.values.shape[1]
 
-    def take(self, items: Tensor, first: Tensor, steps: int, view: Tensor | None = None, fill: float = 0) -> Steps:
+    def row(self, item: int) -> Tensor:
+        return self.values[self._offsets[item] : self._offsets[item + 1]]
+
+    def take(
+        self, items: Tensor, first: Tensor, steps: int, view: Tensor | None = None, fill: float = 0
+    ) -> Steps:
         """`steps` steps of each item from step `first`. Beyond an item's end they are `fill`, and masked."""
         device = self.values.device
         items, first = items.to(device), first.to(device)
@@ -68,7 +74,8 @@ class Bank:
         if view is not None and self.views > 1:
             rows += (view.to(device) % self.views)[:, None]
         values = self.values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
-        return Steps(values.masked_fill_(~mask.view(*mask.shape, *[1] * (values.ndim - 2)), fill), mask)
+        values.masked_fill_(~mask.view(*mask.shape, *[1] * (values.ndim - 2)), fill)
+        return Steps(values.to(self.device), mask.to(self.device))
 
 
 def _entry(feature: Feature, take: Take) -> Path:
@@ -92,6 +99,8 @@ def _compute(feature: Feature, audio: dict[Take, Tensor], device: torch.device) 
     arrays = [values.float().cpu().numpy() for values in extracted]
     for take, values in zip(audio, arrays, strict=True):
         if not np.isfinite(values).all():
-            raise MerError(f"{take.recording.path}: {type(feature).__name__} gives values that are not finite.")
+            raise MerError(
+                f"{take.recording.path}: {type(feature).__name__} gives values that are not finite."
+            )
         cache.write(_entry(feature, take), values)
     return arrays

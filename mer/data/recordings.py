@@ -47,7 +47,9 @@ def open_recordings(paths: Sequence[Path], sample_rate: int) -> list[Recording |
     facts: list[Any] = [_read_facts(_entry("facts", digest, sample_rate)) for digest in digests]
     missing = [number for number, known in enumerate(facts) if known is None]
     size = sum(paths[number].stat().st_size for number in missing if digests[number])
-    pool = Parallel(-1, prefer="processes" if size > _BYTES_WORTH_PROCESSES else "threads", return_as="generator")
+    pool = Parallel(
+        -1, prefer="processes" if size > _BYTES_WORTH_PROCESSES else "threads", return_as="generator"
+    )
     decoded = pool(
         delayed(_decode)(
             paths[number].absolute(),
@@ -60,7 +62,9 @@ def open_recordings(paths: Sequence[Path], sample_rate: int) -> list[Recording |
     for number, result in zip(missing, progress(decoded, "Decoding audio", len(missing)), strict=True):
         facts[number] = result
     return [
-        known if isinstance(known, audio.AudioError) else Recording(path, digest, sample_rate, *json.loads(known))
+        known
+        if isinstance(known, audio.AudioError)
+        else Recording(path, digest, sample_rate, *json.loads(known))
         for path, digest, known in zip(paths, digests, facts, strict=True)
     ]
 

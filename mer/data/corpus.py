@@ -1,0 +1,162 @@
+"""A manifest whose audio has been found and decoded, and its splits."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mer import ranks
+from mer.data.manifest import PARTS, Clip, Manifest, Split
+from mer.data.recordings import Recording, open_recordings
+from mer.data.splits import make_folds, make_split
+from mer.fingerprint import find_twins
+from mer.messages import MerError, listing
+from mer.spec import count_steps
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """The usable clips, each one's recording by id, and why the others cannot be used."""
+
+    manifest: Manifest
+    recordings: dict[str, Recording]
+    faults: tuple[tuple[Clip, str], ...]
+
+    @property
+    def digest(self) -> str:
+        """A hash of the audio and the labels."""
+        digest = hashlib.sha256()
+        for clip in self.manifest.clips:
+            ratings = None if clip.ratings is None else clip.ratings.tolist()
+            facts = (clip.id, self.recordings[clip.id].digest, clip.group, clip.part, clip.label, ratings)
+            digest.update(repr(facts).encode())
+        return digest.hexdigest()
+
+    def twins(self) -> list[list[str]]:
+        """Sets of ids that are the same audio."""
+        ids = list(self.recordings)
+        first: dict[str, str] = {}
+        pairs = [(first.setdefault(self.recordings[id_].digest, id_), id_) for id_ in ids]
+        distinct = list(first.values())
+        pairs += [
+            (distinct[a], distinct[b])
+            for a, b in find_twins([self.recordings[i].fingerprint for i in distinct])
+        ]
+        sets = defaultdict(list)
+        for id_, leader in _leaders(pairs).items():
+            sets[leader].append(id_)
+        return [sorted(members) for members in sets.values() if len(members) > 1]
+
+    def splits(
+        self, protocol: str | None, folds: int | None, seed: int, val_share: float, test_share: float
+    ) -> tuple[list[Split], list[str]]:
+        """One split or the folds, none with the same audio on two sides; and notes on that."""
+        manifest, twins, notes = self.manifest, self.twins(), []
+        given = protocol is None and not folds and any(clip.part for clip in manifest.clips)
+        if twins and not given and protocol in (None, "grouped", "genre"):
+            manifest = _join_groups(manifest, twins)
+            notes.append(
+                f"The same audio under several names stays on one side of the split: {_name(twins)}."
+            )
+        if folds:
+            splits = make_folds(manifest, protocol, folds, seed, val_share=val_share)
+        else:
+            splits = [make_split(manifest, protocol, seed, val_share=val_share, test_share=test_share)]
+        sides = [_sides(split) for split in splits]
+        crossing = [
+            ids for ids in twins if any(len({side[i] for i in ids if i in side}) > 1 for side in sides)
+        ]
+        if crossing:
+            splits = [_without_leaks(split, crossing) for split in splits]
+            notes.append(
+                f"The same audio is on two sides of the split, so its training copy is left out: {_name(crossing)}."
+            )
+        return splits, notes
+
+
+def open_corpus(manifest: Manifest, sample_rate: int) -> Corpus:
+    """Decode the manifest's audio, and cut each curve to its recording's length."""
+    opened = ranks.share(
+        lambda paths: open_recordings(paths, sample_rate), [clip.path for clip in manifest.clips]
+    )
+    clips, recordings, faults, overlong = [], {}, [], []
+    for clip, recording in zip(manifest.clips, opened, strict=True):
+        if not isinstance(recording, Recording):
+            faults.append((clip, str(recording)))
+            continue
+        if manifest.kind == "curves" and clip.ratings is not None:
+            steps = count_steps(recording.samples, sample_rate)
+            if np.isnan(clip.ratings[:steps]).all():
+                faults.append((clip, f"it ends at {recording.seconds:.1f} s, before its first label"))
+                continue
+            if len(clip.ratings) > steps + 1:
+                overlong.append(clip.id)
+            clip = replace(clip, ratings=fit_curve(clip.ratings, steps))
+        clips.append(clip)
+        recordings[clip.id] = recording
+    notes = [f"Labels after the end of the audio are left out for {listing(overlong)}."] * bool(overlong)
+    return Corpus(
+        replace(manifest, clips=tuple(clips), notes=(*manifest.notes, *notes)), recordings, tuple(faults)
+    )
+
+
+def usable_corpus(manifest: Manifest, sample_rate: int, skip_missing: bool) -> Corpus:
+    """`open_corpus`, where a clip that cannot be used is an error unless `skip_missing`."""
+    corpus = open_corpus(manifest, sample_rate)
+    if not corpus.faults:
+        return corpus
+    named = listing([f"{clip.id} ({clip.where}: {cause})" for clip, cause in corpus.faults], 3)
+    counted = f"{len(corpus.faults)} of {len(manifest.clips)} clips have missing or unreadable audio"
+    if not corpus.recordings:
+        raise MerError(f"{counted}: {named}. Check --data.root.")
+    if not skip_missing:
+        raise MerError(
+            f"{counted}: {named}. `mer inspect` lists them; --data.skip_missing true goes on without."
+        )
+    notes = (*corpus.manifest.notes, f"{counted}, and are left out: {named}.")
+    return replace(corpus, manifest=replace(corpus.manifest, notes=notes))
+
+
+def fit_curve(curve: np.ndarray, steps: int) -> np.ndarray:
+    """Cut a curve to `steps`, or fill it with unrated ones."""
+    return np.pad(curve[:steps], ((0, max(0, steps - len(curve))), (0, 0)), constant_values=np.nan)
+
+
+def _leaders(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """For each name, the least one that a chain of pairs links it to."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    sets = DisjointSet(name for pair in pairs for name in pair)
+    for pair in pairs:
+        sets.merge(*pair)
+    return {name: leader for members in sets.subsets() for leader in [min(members)] for name in members}
+
+
+def _join_groups(manifest: Manifest, twins: list[list[str]]) -> Manifest:
+    group = {clip.id: clip.group for clip in manifest.clips}
+    leaders = _leaders([(group[ids[0]], group[other]) for ids in twins for other in ids[1:]])
+    return replace(
+        manifest, clips=tuple(replace(c, group=leaders.get(c.group, c.group)) for c in manifest.clips)
+    )
+
+
+def _without_leaks(split: Split, twins: list[list[str]]) -> Split:
+    """Keep each set of twins in its last part alone, so that the test set stays as it is given."""
+    side = _sides(split)
+    dropped = {id_ for ids in twins for id_ in ids if side.get(id_, 3) < max(side.get(i, 0) for i in ids)}
+    parts = {part: tuple(clip for clip in getattr(split, part) if clip.id not in dropped) for part in PARTS}
+    if not all(parts.values()):
+        raise MerError(
+            f"The split has the same audio on two sides: {_name(twins)}. Use --data.split grouped."
+        )
+    return Split(parts["train"], parts["val"], parts["test"], split.protocol)
+
+
+def _sides(split: Split) -> dict[str, int]:
+    return {clip.id: number for number, part in enumerate(PARTS) for clip in getattr(split, part)}
+
+
+def _name(twins: list[list[str]]) -> str:
+    return listing([" = ".join(ids[:3]) for ids in twins], 3)
