@@ -1,0 +1,198 @@
+"""LightningCLI, set up to parse once and make fresh objects for each fold."""
+
+import argparse
+import difflib
+import inspect
+import logging
+import os
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from jsonargparse import Namespace
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.fabric.utilities.warnings import PossibleUserWarning
+from lightning.pytorch import Trainer, seed_everything
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+
+from mer import tasks
+from mer.cli.recipes import find_config
+from mer.data.module import EmotionData
+from mer.inference.card import Card, find_model
+from mer.inference.weights import network_class, offline_settings
+from mer.messages import MerError
+from mer.nn.base import Network
+
+_TRAINER_DEFAULTS = {
+    "devices": 1,
+    "max_epochs": 30,
+    "logger": False,
+    "log_every_n_steps": 1,
+    "num_sanity_val_steps": 0,
+    # mer has its own checkpoints, progress bar and samplers.
+    "enable_checkpointing": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+    "use_distributed_sampler": False,
+}
+_NOT_SAVED = ("run_dir", "ckpt_path", "trust_code")
+
+
+class Parsed(LightningCLI):
+    """The options of one training command; a `mer.experiments.training.Recipe`."""
+
+    def __init__(self, command: str, arguments: list[str]) -> None:
+        _quieten_lightning()
+        self.command = command
+        arguments, configs = _resolve_configs(arguments)
+        self.name = configs[0].stem if configs else command
+        if (
+            not configs
+            and command != "inspect"
+            and not any(a.startswith(("--model", "--help", "-h")) for a in arguments)
+        ):
+            raise MerError(f"Name a recipe, as in `mer {command} --config cba`.")
+        try:
+            super().__init__(
+                tasks.Task,
+                EmotionData,
+                subclass_mode_model=True,
+                save_config_callback=None,
+                auto_configure_optimizers=False,
+                trainer_defaults=_TRAINER_DEFAULTS,
+                seed_everything_default=0,
+                parser_kwargs={"prog": f"mer {command}", "exit_on_error": False},
+                args=arguments,
+                run=False,
+            )
+        except argparse.ArgumentError as error:
+            raise MerError(_explain(str(error))) from error
+        if self.config.data.root:
+            self.config.data.root = os.path.abspath(os.path.expanduser(self.config.data.root))
+        if (split := self.config.data.split) and Path(split, "train.txt").exists():
+            self.config.data.split = os.path.abspath(split)
+        if self.config.get("model.init_args.start_from"):
+            self._adopt_saved_network()
+
+    @property
+    def settings(self) -> dict[str, Any]:  # type: ignore[override]
+        if not hasattr(self, "_settings"):
+            dumped = yaml.safe_load(self.parser.dump(self.config, skip_none=False, skip_validation=True))
+            self._settings = {key: value for key, value in dumped.items() if key not in _NOT_SAVED}
+        return self._settings
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--run_dir", type=str | None, help="The run's folder; by default a new one under runs/."
+        )
+        parser.add_argument(
+            "--ckpt_path", type=str | None, help="The checkpoint to resume from, or to score."
+        )
+        parser.add_argument("--folds", type=int | None, help="The number of folds of a cross-validation (5).")
+        parser.add_argument(
+            "--fold", type=int | None, help="For fit, validate and test: one of those, from 1."
+        )
+        parser.add_argument(
+            "--trust_code", action="store_true", help="Let start_from's model name outside code."
+        )
+        if self.command == "inspect":
+            parser.required_args.discard("model")
+
+    def instantiate_classes(self) -> None:
+        """Nothing is made until it is asked for."""
+
+    def make_task(self) -> tasks.Task:
+        seed_everything(self.config.seed_everything or 0, verbose=False)
+        return self.parser.instantiate_classes(Namespace(model=self.config.model)).model
+
+    def make_data(self) -> EmotionData:
+        return self.parser.instantiate_classes(Namespace(data=self.config.data)).data
+
+    def make_trainer(self, folder: Path | None = None, group: Path | None = None) -> Trainer:
+        """A trainer whose logs go into `folder`. Folds name their cross-validation's folder as `group`."""
+        config = self.config.trainer.clone()
+        config.default_root_dir = config.default_root_dir or (str(folder) if folder else None)
+        if (
+            config.precision is None
+            and config.accelerator in ("auto", "gpu", "cuda")
+            and torch.cuda.is_available()
+        ):
+            config.precision = "bf16-mixed" if torch.cuda.is_bf16_supported(False) else None
+        if folder is None:
+            config.logger = False
+        for logger in config.logger if isinstance(config.logger, list) else [config.logger]:
+            if folder and isinstance(logger, Namespace) and logger.class_path.endswith("WandbLogger"):
+                _place_wandb_run(logger, folder, group)
+        try:
+            return Trainer(**self.parser.instantiate_classes(Namespace(trainer=config)).trainer)
+        except (MisconfigurationException, ValueError) as error:
+            raise MerError(f"The trainer cannot start: {error}") from error
+
+    def _adopt_saved_network(self) -> None:
+        """`start_from` brings its own network, in place of the recipe's."""
+        model = self.config.model.init_args
+        card = Card.read(find_model(model.start_from))
+        network_class(card, self.config.trust_code)
+        if model.start_from != "packaged":
+            model.start_from = os.path.abspath(os.path.expanduser(model.start_from))
+        settings = offline_settings(card, self.config.trust_code)
+        model.network = Namespace(class_path=card.class_path, init_args=Namespace(**settings))
+
+
+def _quieten_lightning() -> None:
+    """Leave out what a user of `mer` cannot act on."""
+    for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module=r"lightning\.")
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    warnings.filterwarnings("ignore", "LightningCLI's args parameter")
+
+
+def _resolve_configs(arguments: list[str]) -> tuple[list[str], list[Path]]:
+    """Replace the names of shipped configs by their paths."""
+    words = [
+        part
+        for word in arguments
+        for part in (word.split("=", 1) if word.startswith("--config=") else [word])
+    ]
+    at = [number + 1 for number, word in enumerate(words[:-1]) if word in ("--config", "-c")]
+    for number in at:
+        words[number] = str(find_config(words[number]))
+    return words, [Path(words[number]) for number in at]
+
+
+def _place_wandb_run(logger: Namespace, folder: Path, group: Path | None) -> None:
+    arguments, name = logger.init_args, folder.resolve().name
+    if group and group != folder:
+        name = f"{group.resolve().name}-fold{name}"
+    arguments.name, arguments.save_dir = arguments.name or name, str(folder)
+    if group and not arguments.get("group") and not os.environ.get("WANDB_RUN_GROUP"):
+        logger.dict_kwargs = {"group": group.resolve().name, **logger.get("dict_kwargs", {})}
+
+
+def _explain(message: str) -> str:
+    """jsonargparse's message as one line, with a suggestion where a name is unknown."""
+    message = " ".join(message.split())
+    unknown = re.search(
+        r"Unrecognized arguments: (\S+)|(?:[Oo]ption|[Kk]ey) '([\w.]+)' is not (?:accepted|expected)", message
+    )
+    if not unknown:
+        return message[:600]
+    word = (unknown[1] or unknown[2]).lstrip("-").split("=")[0].replace("init_args.", "")
+    owners: list[tuple[str, type]] = [("trainer", Trainer), ("data", EmotionData)]
+    owners += [("model", task) for task in (tasks.Task, *tasks.Task.__subclasses__())]
+    owners += [("model.network", network) for network in Network.__subclasses__()]
+    options = {
+        f"--{prefix}.{name}": name
+        for prefix, owner in owners
+        for name in inspect.signature(owner.__init__).parameters
+    }  # type: ignore[misc]
+    options |= {f"--{name}": name for name in (*_NOT_SAVED, "config", "folds", "fold", "seed_everything")}
+    nearest = difflib.get_close_matches(word.split(".")[-1], set(options.values()) - {"self", "kwargs"}, 1)
+    choices = [option for option, name in options.items() if name in nearest]
+    return f"There is no option {word}. " + (
+        f"Did you mean {' or '.join(choices)}?" if choices else "See --help."
+    )

@@ -1,0 +1,64 @@
+"""The entry point. It imports only the command that is asked for, since torch alone takes seconds."""
+
+import errno
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from mer.messages import MerError, align, log, suggest
+
+_COMMANDS = {
+    "predict": ("predict", "give the emotion of audio files and folders"),
+    "fit": ("train", "train a recipe and score it"),
+    "crossval": ("train", "train and score a recipe over folds"),
+    "validate": ("train", "score a checkpoint on the validation split"),
+    "test": ("train", "score a checkpoint on the test split"),
+    "inspect": ("train", "check and describe a data set"),
+    "evaluate": ("evaluate", "score a saved or the packaged model on a data set"),
+    "compare": ("compare", "rank finished runs"),
+    "study": ("study", "run variations of a recipe and tabulate them"),
+    "export": ("export", "write a model as ONNX"),
+    "cache": ("cache", "show or clear the cache"),
+}
+_BAD_INPUT, _INTERRUPTED = 1, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("--help", "-h"):
+        commands = align([["", name, text] for name, (_, text) in _COMMANDS.items()])
+        print(
+            f"usage: mer COMMAND [options]\n\nRecognise emotion in music.\n\n{commands}\n\n`mer COMMAND --help` says more."
+        )
+        return 0
+    if command == "--version":
+        from importlib.metadata import version
+
+        print(f"mer {version('mer')}")
+        return 0
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.INFO)
+    try:
+        if command not in _COMMANDS:
+            raise MerError(f"There is no command {command}. {suggest(command, _COMMANDS)}")
+        return importlib.import_module(f"mer.cli.{_COMMANDS[command][0]}").run(command, list(rest))
+    except BrokenPipeError:
+        # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BAD_INPUT
+    except (MerError, OSError, KeyboardInterrupt) as error:
+        print("mer:", *_explain(error).splitlines(), *getattr(error, "__notes__", ()), file=sys.stderr)
+        return _INTERRUPTED if isinstance(error, KeyboardInterrupt) else getattr(error, "status", _BAD_INPUT)
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted."
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    cause = f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"{cause} Free some space (see `mer cache`), or set MER_CACHE or --run_dir to a larger disk."
+    return cause

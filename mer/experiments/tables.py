@@ -1,0 +1,93 @@
+"""Scores as rows of text, for the terminal and the pages alike."""
+
+from mer.experiments.scoring import metric_names, outputs
+from mer.metrics import Scores
+from mer.spec import Spec
+
+Rows = list[list[str]]
+
+TITLES = {
+    "pearson": "r",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "r2": "R²",
+    "concordance": "concordance",
+    "accuracy": "accuracy",
+    "uar": "UAR",
+    "precision": "precision",
+    "f1": "F1",
+}
+
+
+def number(value: float | None) -> str:
+    """Three decimals, or more where errors are as small as a forecast's."""
+    if value is None:
+        return "undefined"
+    return f"{value:.5f}" if 5e-6 <= abs(value) < 0.1 else f"{value:z.3f}"
+
+
+def with_interval(scores: Scores, key: str) -> str:
+    bounds = (
+        f" [{number(scores[f'{key}/low'])}, {number(scores[f'{key}/high'])}]"
+        if f"{key}/low" in scores
+        else ""
+    )
+    return number(scores.get(key)) + bounds
+
+
+def baseline_names(scores: Scores) -> list[str]:
+    return list(dict.fromkeys(key.split("/")[1] for key in scores if key.startswith("baseline/")))
+
+
+def score_rows(spec: Spec, scores: Scores) -> Rows:
+    """Each target's scores on each part, with intervals, beside the baselines."""
+    metrics = metric_names(spec)
+    parts = {part: part for part in ("val", "test") if f"{part}/score" in scores}
+    scored = list(parts)[-1]
+    parts |= {f"baseline/{name}": f"{name} baseline" for name in baseline_names(scores)}
+    rows = [["", "", *(TITLES[metric] for metric in metrics)]]
+    for target in outputs(spec):
+        for prefix, title in parts.items():
+            keys = [f"{prefix}/{target}/{metric}" for metric in metrics]
+            rows.append([target, title, *(number(scores[key]) for key in keys)])
+            if prefix == scored and any(f"{key}/low" in scores for key in keys):
+                bounds = [[scores.get(f"{key}/{end}") for end in ("low", "high")] for key in keys]
+                rows.append(
+                    [
+                        "",
+                        "  95% interval",
+                        *("" if None in b else " to ".join(map(number, b)) for b in bounds),
+                    ]
+                )
+            if f"folds/{keys[0]}/mean" in scores:
+                spreads = [
+                    " ± ".join(number(scores[f"folds/{key}/{of}"]) for of in ("mean", "std")) for key in keys
+                ]
+                rows.append(["", "  mean of folds", *spreads])
+            if spec.over_time and prefix != "val":
+                rows.append(
+                    [
+                        "",
+                        "  mean of songs",
+                        *(number(scores[f"{prefix}/{target}/per_song/{m}"]) for m in metrics),
+                    ]
+                )
+    return rows
+
+
+def step_rows(spec: Spec, scores: Scores, part: str) -> Rows:
+    """A forecast's RMSE at each step ahead."""
+    sources = {part: "model"} | {f"baseline/{name}": name for name in baseline_names(scores)}
+    pairs = [(target, prefix) for target in spec.targets for prefix in sources]
+    return [["step", *(f"{target}, {sources[prefix]}" for target, prefix in pairs)]] + [
+        [str(step), *(number(scores.get(f"{prefix}/{target}/step{step}/rmse")) for target, prefix in pairs)]
+        for step in range(1, spec.horizon + 1)
+    ]
+
+
+def fold_rows(spec: Spec, scores: Scores, folds: list[int]) -> Rows:
+    keys = [(target, metric) for target in outputs(spec) for metric in metric_names(spec)]
+    return [["fold", *(f"{target} {TITLES[metric]}" for target, metric in keys)]] + [
+        [str(fold), *(number(scores[f"fold{fold}/test/{target}/{metric}"]) for target, metric in keys)]
+        for fold in folds
+    ]

@@ -1,0 +1,96 @@
+"""A saved model's `model.json`: all that prediction needs beside the weights. Reading it imports no torch."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from mer.files import read_json, write_json
+from mer.messages import MerError
+from mer.spec import Job, Spec
+
+FORMAT_VERSION = 1
+PACKAGED = Path(__file__).parents[1] / "packaged"
+FROZEN = "frozen.safetensors"
+
+
+@dataclass(frozen=True)
+class Card:
+    """A model's description.
+
+    Attributes:
+        member_scales: The scales of each member. A cross-validation has one member a fold, and a table's
+            scales come from each fold's own training rows.
+        reach: Steps on each side that a step of the curve depends on; None if it has no such bound.
+        heard: For each clip that training or validation saw, a hash of its file and its fingerprint.
+    """
+
+    spec: Spec
+    class_path: str
+    settings: dict[str, Any]
+    member_scales: list[tuple[tuple[float, float], ...]]
+    reach: int | None
+    heard: dict[str, str]
+
+    def write(self, folder: Path) -> None:
+        described = {
+            "format_version": FORMAT_VERSION,
+            **asdict(self.spec),
+            "network": {"class_path": self.class_path, "init_args": self.settings},
+            "member_scales": self.member_scales,
+            "reach": self.reach,
+            "heard": self.heard,
+        }
+        write_json(folder / "model.json", described)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Card":
+        path = folder / "model.json"
+        stored = read_json(path)
+        try:
+            check_version(path, stored["format_version"], FORMAT_VERSION)
+            network = stored["network"]
+            scales = [_pairs(member) for member in stored["member_scales"]]
+            return cls(
+                read_spec(stored),
+                network["class_path"],
+                network["init_args"],
+                scales,
+                stored["reach"],
+                stored["heard"],
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise MerError(f"{path} is damaged, or is not a model of mer: {error!r}.") from error
+
+
+def read_spec(stored: dict[str, Any]) -> Spec:
+    """The inverse of `asdict`, after a trip through JSON."""
+    if stored["job"] not in get_args(Job):
+        raise ValueError(stored["job"])
+    numbers = (stored[name] for name in ("context", "horizon", "horizon_audio"))
+    names = (tuple(stored["targets"]), _pairs(stored["scales"]), tuple(stored["classes"]))
+    return Spec(stored["job"], int(stored["sample_rate"]), *names, *numbers)
+
+
+def check_version(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise MerError(
+            f"{path} has format version {version}, and this mer reads up to {newest}. Upgrade mer."
+        )
+
+
+def weights_name(member: int) -> str:
+    return f"weights-{member + 1}.safetensors"
+
+
+def find_model(run: str | Path | None) -> Path:
+    """The model folder of a run, a model folder itself, or the packaged model's for None or `packaged`."""
+    if run is None or (str(run) == "packaged" and not Path(run).exists()):
+        return PACKAGED
+    for folder in (Path(run).expanduser() / "model", Path(run).expanduser()):
+        if (folder / "model.json").is_file():
+            return folder
+    raise MerError(f"{run} holds no model. Give the folder of a finished run, or its model/ folder.")
+
+
+def _pairs(scales: list[list[float]]) -> tuple[tuple[float, float], ...]:
+    return tuple((float(low), float(high)) for low, high in scales)

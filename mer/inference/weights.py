@@ -1,0 +1,127 @@
+"""Saving and loading a model's networks. Loading runs no code from the folder."""
+
+import importlib
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+from torch import Tensor, nn
+
+from mer.files import atomic
+from mer.inference.card import FROZEN, Card, weights_name
+from mer.messages import MerError
+from mer.nn.base import Network
+from mer.nn.classifier import Classifier
+
+FEATURES = "network.features."
+
+
+class Member(nn.Module):
+    """One trained network with its final classifier, under the names that a task gives them."""
+
+    def __init__(self, network: Network, classifier: Classifier) -> None:
+        super().__init__()
+        self.network, self.classifier = network, classifier
+
+
+def save_model(folder: Path, member: Member, heard: dict[str, str], frozen_twin: Path | None = None) -> None:
+    """Write a model. `frozen_twin` is a model folder with the same frozen weights, whose file is shared."""
+    network, state = member.network, member.state_dict()
+    if frozen_twin:
+        _share(frozen_twin / FROZEN, folder / FROZEN)
+    else:
+        _write(folder / FROZEN, {key: value for key, value in state.items() if key.startswith(FEATURES)})
+    _write(
+        folder / weights_name(0), {key: value for key, value in state.items() if not key.startswith(FEATURES)}
+    )
+    reach = None if network.spec.context else getattr(network, "reach", None)
+    Card(network.spec, network.class_path, network.settings, [network.spec.scales], reach, heard).write(
+        folder
+    )
+
+
+def join_models(folder: Path, parts: Sequence[Path]) -> None:
+    """Write the model whose prediction is the mean of the `parts`, which share their frozen features."""
+    cards = [Card.read(part) for part in parts]
+    _share(parts[0] / FROZEN, folder / FROZEN)
+    for number, part in enumerate(parts):
+        _share(part / weights_name(0), folder / weights_name(number))
+    scales = [card.spec.scales for card in cards]
+    widest = tuple(
+        (float(bounds.min()), float(bounds.max())) for bounds in np.array(list(zip(*scales, strict=True)))
+    )
+    heard = {digest: fingerprint for card in cards for digest, fingerprint in card.heard.items()}
+    replace(cards[0], spec=replace(cards[0].spec, scales=widest), member_scales=scales, heard=heard).write(
+        folder
+    )
+
+
+def load_members(folder: Path, card: Card, trust_code: bool = False) -> list[Member]:
+    """The model's members, which share one set of features."""
+    members: list[Member] = []
+    frozen = read_tensors(folder / FROZEN)
+    for number, scales in enumerate(card.member_scales):
+        try:
+            network = network_class(card, trust_code)(**offline_settings(card, trust_code))
+            if members:
+                network.features = members[0].network.features
+            network.build(replace(card.spec, scales=scales))
+            member = Member(network, Classifier())
+            member.load_state_dict(frozen | read_tensors(folder / weights_name(number)))
+        except (TypeError, RuntimeError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise MerError(
+                f"{folder} is damaged: its weights and model.json do not fit ({cause})."
+            ) from error
+        members.append(member.eval().requires_grad_(False))
+    return members
+
+
+def network_class(card: Card, trust_code: bool) -> type[Network]:
+    module, _, name = card.class_path.rpartition(".")
+    if not trust_code and not module.startswith("mer.nn."):
+        raise MerError(
+            f"The model's network, {card.class_path}, is not part of mer, and importing it would run its code. "
+            "If you trust it, pass --trust_code."
+        )
+    try:
+        found = getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise MerError(f"The model's network, {card.class_path}, cannot be imported: {error}.") from error
+    if not (isinstance(found, type) and issubclass(found, Network)):
+        raise MerError(f"The model names {card.class_path}, which is not a network.")
+    return found
+
+
+def offline_settings(card: Card, trust_code: bool) -> dict[str, Any]:
+    """The network's arguments, with nothing to download and no say over remote code."""
+    forced = {"pretrained": False, "trust_remote_code": trust_code}
+    return {name: forced.get(name, value) for name, value in card.settings.items()}
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load_file(path)
+    except (safetensors.SafetensorError, FileNotFoundError) as error:
+        raise MerError(f"{path} is missing or damaged; copy the model again.") from error
+
+
+def _write(path: Path, tensors: dict[str, Tensor]) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(
+            safetensors.torch.save({k: v.cpu().contiguous().clone() for k, v in tensors.items()})
+        )
+
+
+def _share(source: Path, target: Path) -> None:
+    """A hard link where the file system has them, since an encoder's weights run to hundreds of MB."""
+    with atomic(target) as partial:
+        try:
+            os.link(source, partial)
+        except OSError:
+            shutil.copyfile(source, partial)
