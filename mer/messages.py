@@ -17,6 +17,14 @@ log = logging.getLogger("mer")
 class MerError(Exception):
     """A fault that the user can mend. The command prints its message as one line, with no traceback."""
 
+    status = 1
+
+
+class WindowTooLong(MerError):
+    """The data's songs are too short for the window. A study tells this from a failure by its exit status."""
+
+    status = 3
+
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about a mistyped `word`: the nearest choices, or all of a short list."""

@@ -1,6 +1,6 @@
 """The one form that every source's labels take."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -80,3 +80,10 @@ class Split:
     val: tuple[Clip, ...]
     test: tuple[Clip, ...]
     protocol: str
+
+
+def observed_scales(clips: Sequence[Clip]) -> tuple[tuple[float, float], ...]:
+    """Each target's lowest and highest rating; a constant target gets a scale of width one around it."""
+    ratings = np.vstack([clip.ratings for clip in clips if clip.ratings is not None])
+    bounds = zip(np.nanmin(ratings, 0).tolist(), np.nanmax(ratings, 0).tolist(), strict=True)
+    return tuple((low, high) if high > low else (low - 0.5, high + 0.5) for low, high in bounds)

@@ -13,10 +13,10 @@ from mer import ranks
 from mer.data import features
 from mer.data.batches import Examples, OrderedLoader, ShuffledLoader, window_starts
 from mer.data.corpus import Corpus, fit_curve, usable_corpus
-from mer.data.manifest import PARTS, Clip, Kind, Manifest, Part, Split
+from mer.data.manifest import PARTS, Clip, Kind, Manifest, Part, Split, observed_scales
 from mer.data.sources import read_manifest
 from mer.data.takes import Augmentation, Take
-from mer.messages import MerError, listing, log
+from mer.messages import MerError, WindowTooLong, listing, log
 from mer.nn.base import Network
 from mer.spec import Job, Spec, count_steps
 
@@ -222,14 +222,3 @@ class EmotionData(LightningDataModule):
                     f"A context of {self.context} and a horizon of {self.horizon} need {whole.context + 1} "
                     f"labels in a row, half a second apart, and no {part} song has as many."
                 )
-
-
-class WindowTooLong(MerError):
-    """The data's songs are too short for the window; a study skips such a run."""
-
-
-def observed_scales(clips: Sequence[Clip]) -> tuple[tuple[float, float], ...]:
-    """Each target's lowest and highest rating; a constant target gets a scale of width one around it."""
-    ratings = np.vstack([clip.ratings for clip in clips if clip.ratings is not None])
-    bounds = zip(np.nanmin(ratings, 0).tolist(), np.nanmax(ratings, 0).tolist(), strict=True)
-    return tuple((low, high) if high > low else (low - 0.5, high + 0.5) for low, high in bounds)

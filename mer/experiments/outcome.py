@@ -71,7 +71,7 @@ def pool(folds: Sequence[Outcome]) -> Outcome:
     """The folds' outcomes as one."""
     first = folds[0]
     details = first.details | {
-        "protocol": f"{len(folds)} folds, pooled. The first: {first.details['protocol']}",
+        "clips": {"test over all folds": sum(fold.details["clips"]["test"] for fold in folds)},
         "notes": list(dict.fromkeys(note for fold in folds for note in fold.details["notes"])),
         "histories": [history for fold in folds for history in fold.details["histories"]],
     }

@@ -14,7 +14,7 @@ from mer.spec import JOB_NAMES
 
 
 def conclude(
-    folder: RunFolder, outcome: Outcome, with_report: bool = True
+    folder: RunFolder, outcome: Outcome, with_report: bool = True, extra: Mapping[str, float] | None = None
 ) -> tuple[Scores, dict[str, bytes]]:
     """Write the run's results, and return its scores and plots."""
     spec, scores, plots = outcome.spec, score_run(outcome.spec, outcome.parts, outcome.baselines), {}
@@ -29,7 +29,7 @@ def conclude(
             sections["Each fold"] = tables.fold_rows(spec, scores, folds)
         plots = draw(outcome)
         write_page(folder.report, folder.path.resolve().name, _heading(outcome), sections, plots)
-    folder.finish(scores)
+    folder.finish(scores | dict(extra or {}))
     return scores, plots
 
 

@@ -1,0 +1,51 @@
+"""`mer evaluate`."""
+
+from typing import Any
+
+from mer.cli.options import Parser
+
+
+def run(command: str, arguments: list[str]) -> int:
+    import yaml
+
+    parser = Parser(
+        command, "Score a saved or the packaged model on a data set, leaving out clips that it has seen."
+    )
+    parser.add_model()
+    parser.add_argument("--run_dir", help="by default a new folder under runs/")
+    parser.add_argument("--data.source", default="table", help="as for mer fit")
+    parser.add_argument("--data.root", help="the data set's folder, or the table's file")
+    parser.add_argument(
+        "--data.targets", type=yaml.safe_load, help="by default those of the model's that the data has"
+    )
+    parser.add_argument("--data.scale", type=yaml.safe_load, help='the ratings\' bounds, such as "[1,9]"')
+    parser.add_argument(
+        "--data.split", help="whose test part is scored, or `all`; by default the given one, or all"
+    )
+    parser.add_argument("--data.group", help="the column that intervals resample")
+    parser.add_argument("--data.skip_missing", type=yaml.safe_load, choices=[True, False], default=False)
+    parser.add_argument("--data.labels", choices=["corrected", "published"], default="corrected")
+    options = vars(parser.parse_args(arguments))
+    data: dict[str, Any] = {
+        key.removeprefix("data."): value for key, value in options.items() if key.startswith("data.")
+    }
+    scale = data["scale"]
+    if scale is not None and not (
+        isinstance(scale, list) and [type(end) in (int, float) for end in scale] == [True] * 2
+    ):
+        parser.error('--data.scale takes two numbers, such as "[1,9]"')
+    if data["targets"] is not None:
+        data["targets"] = [
+            str(name)
+            for name in (data["targets"] if isinstance(data["targets"], list) else [data["targets"]])
+        ]
+
+    from mer.allocator import reuse_freed_memory
+    from mer.experiments.evaluation import evaluate
+    from mer.experiments.report import summary
+    from mer.inference.model import Model
+
+    reuse_freed_memory()
+    model = Model(options["model"], options["device"], options["trust_code"])
+    print(summary(evaluate(model, options["model"] or "packaged", data, options["run_dir"])))
+    return 0

@@ -1,0 +1,85 @@
+"""Predictions as a table, CSV or JSON, each written as it arrives."""
+
+import csv
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TextIO
+
+from mer.files import as_cell
+from mer.inference.prediction import Prediction, columns
+from mer.spec import Spec, plane
+
+
+def write_table(
+    out: TextIO, spec: Spec, curve: bool, names: Sequence[str], predictions: Iterable[Prediction]
+) -> None:
+    header = columns(spec, curve)
+    for target, (low, high) in zip(spec.targets, spec.scales, strict=True):
+        header[header.index(target, 1)] = f"{target} ({low:g} to {high:g})"
+    with_quadrant = bool(plane(spec.targets)) and not curve
+    widths = [max(len(title), 7) for title in header] + [0]
+    widths[0] = max(map(len, [*names, "file"]))
+    if spec.classes:
+        widths[1] = max(map(len, [*spec.classes, "label"]))
+
+    def line(cells: list[Any]) -> None:
+        texts = (
+            _printable(cell) if isinstance(cell, str) else "" if cell is None else f"{cell: z.2f}"
+            for cell in cells
+        )
+        out.write("  ".join(map(str.ljust, texts, widths)).rstrip() + "\n")
+
+    line(header + ["quadrant"] * with_quadrant)
+    for prediction in predictions:
+        for row in prediction.rows(curve):
+            line(row + [prediction.quadrant] * with_quadrant)
+        out.flush()
+
+
+def write_csv(
+    out: TextIO, spec: Spec, curve: bool, names: Sequence[str], predictions: Iterable[Prediction]
+) -> None:
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(as_cell, columns(spec, curve)))
+    for prediction in predictions:
+        writer.writerows(
+            [as_cell(c) if isinstance(c, str) else _rounded(c) for c in row] for row in prediction.rows(curve)
+        )
+        out.flush()
+
+
+def write_json(
+    out: TextIO, spec: Spec, curve: bool, names: Sequence[str], predictions: Iterable[Prediction]
+) -> None:
+    out.write("[")
+    for number, prediction in enumerate(predictions):
+        values = {name: _rounded(value) for name, value in prediction.values.items()}
+        record: dict[str, Any] = {"file": prediction.file, "seconds": round(prediction.seconds, 3)}
+        if spec.classes:
+            record |= {"label": prediction.label, "probabilities": values}
+        else:
+            record |= values | {
+                "scales": dict(zip(spec.targets, spec.scales, strict=True)),
+                "quadrant": prediction.quadrant,
+            }
+        if curve:
+            series = list(zip(*prediction.rows(True), strict=True))[1:]
+            record["curve"] = {
+                name: list(map(_rounded, v)) for name, v in zip(columns(spec, True)[1:], series, strict=True)
+            }
+        out.write(",\n" if number else "\n")
+        out.write(json.dumps(record | {"note": prediction.note}))
+        out.flush()
+    out.write("\n]\n")
+
+
+WRITERS: dict[str, Callable[..., None]] = {"table": write_table, "csv": write_csv, "json": write_json}
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 6)
+
+
+def _printable(text: str) -> str:
+    """A file's name must not steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)

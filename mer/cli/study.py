@@ -1,0 +1,42 @@
+"""`mer study`."""
+
+from dataclasses import replace
+
+from mer.cli.main import main
+from mer.cli.options import Parser
+from mer.cli.recipes import CONF, find_config
+from mer.messages import MerError, align
+
+
+def run(command: str, arguments: list[str]) -> int:
+    shipped = ", ".join(sorted(path.stem for path in (CONF / "studies").glob("*.yaml")))
+    parser = Parser(
+        command, "Run variations of a recipe. Other options go to each run; --folds N cross-validates them."
+    )
+    parser.add_argument("study", metavar="STUDY", help=f"a YAML file, or one of {shipped}")
+    parser.add_argument("--run_dir", help="the study's folder; run again on it, finished runs are skipped")
+    parser.add_argument("--seeds", type=int, nargs="+", help="in place of the study's")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at a time on each GPU, or on the CPU")
+    options, overrides = parser.parse_known_args(arguments)
+    path = find_config(options.study, CONF / "studies")
+
+    from mer.experiments.comparison import compare
+    from mer.experiments.folder import RunFolder
+    from mer.experiments.study import Study, claim, gpus, plan, run_trials
+    from mer.experiments.study_table import study_rows, write_tables
+
+    study = Study.read(path)
+    study = replace(study, seeds=list(dict.fromkeys(options.seeds or study.seeds)))
+    folder = RunFolder.choose(options.run_dir, path.stem)
+    trials = plan(study, folder.path, overrides)
+    with folder.locked():
+        claim(folder, trials)
+        reasons = run_trials(trials, main, gpus() * max(1, options.jobs), folder.path.resolve().name)
+        done = {trial.folder.path.name: trial.folder.path for trial in trials if trial.folder.finished}
+        if not done:
+            raise MerError(f"No run of the study finished. The first {next(iter(reasons.values()))}")
+        rows = study_rows(study, trials, reasons)
+        write_tables(folder.path, rows)
+        print(compare(done, folder.path / "comparison.html"), study.title, align(rows), sep="\n\n")
+    print(f"\n{study.note.strip()}\nTables: {folder.path / 'table'}.md, .csv and .tex")
+    return 1 if any(reason.startswith("failed") for reason in reasons.values()) else 0

@@ -1,0 +1,48 @@
+"""A saved model in torch, as one function from a waveform to its output."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mer.inference.card import Card
+from mer.inference.forward import infer
+from mer.inference.weights import load_members
+from mer.messages import MerError
+from mer.nn.layers import full_mask
+
+
+class TorchEngine(nn.Module):
+    """(1, samples) to the mean of the members' ratings, in the labels' units, or of their probabilities."""
+
+    def __init__(self, folder: Path, card: Card, trust_code: bool) -> None:
+        super().__init__()
+        members = load_members(folder, card, trust_code)
+        self.members, self.features = nn.ModuleList(members), members[0].network.features
+        self.device = torch.device("cpu")
+        self.eval()
+
+    def place(self, device: str) -> "TorchEngine":
+        try:
+            self.device = torch.device(
+                ("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device
+            )
+            return self.to(self.device)
+        except (RuntimeError, AssertionError) as error:
+            raise MerError(f"The device {device} cannot be used: {str(error).splitlines()[0]}") from error
+
+    def forward(self, audio: Tensor) -> Tensor:
+        inputs = {name: full_mask(feature(audio).float()) for name, feature in self.features.items()}
+        outputs = []
+        for member in self.members:
+            values = infer(member.network, member.classifier, inputs).values  # type: ignore[arg-type]
+            if scales := member.network.spec.scales:  # type: ignore[union-attr]
+                low, high = values.new_tensor(scales).T
+                values = values * (high - low) + low
+            outputs.append(values)
+        return torch.stack(outputs).mean(0)
+
+    @torch.no_grad()
+    def run(self, audio: np.ndarray) -> np.ndarray:
+        return self(torch.from_numpy(audio).to(self.device)[None])[0].cpu().numpy()

@@ -1,0 +1,158 @@
+"""A saved or the packaged model, ready to predict."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from threading import Event, Lock
+from typing import overload
+
+import numpy as np
+
+from mer import audio
+from mer.audio import AudioError
+from mer.inference.card import PACKAGED, Card, find_model
+from mer.inference.prediction import Prediction
+from mer.inference.streaming import stream_curve
+from mer.messages import MerError
+
+File = str | os.PathLike[str]
+
+
+class Model:
+    """See `mer.load`."""
+
+    def __init__(self, run: str | Path | None = None, device: str = "auto", trust_code: bool = False) -> None:
+        folder = find_model(run)
+        self.card = predicting_card(folder)
+        self.spec = self.card.spec
+        self._workers = (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        )
+        if folder == PACKAGED and device in ("auto", "cpu"):
+            from mer.inference.runtime import OnnxEngine
+
+            self._run = OnnxEngine(folder / "model.onnx").run
+        else:
+            from mer.inference.engine import TorchEngine
+
+            self._run = _one_at_a_time(TorchEngine(folder, self.card, trust_code).place(device).run)
+
+    @overload
+    def predict(self, source: np.ndarray, sample_rate: int) -> Prediction: ...
+
+    @overload
+    def predict(self, source: File) -> Prediction: ...
+
+    @overload
+    def predict(self, source: Iterable[File]) -> list[Prediction]: ...
+
+    def predict(
+        self, source: np.ndarray | File | Iterable[File], sample_rate: int | None = None
+    ) -> Prediction | list[Prediction]:
+        """The emotion of a file, of several files and folders, or of samples at `sample_rate`.
+
+        An array is (samples,), (channels, samples) or (samples, channels): floats from -1 to 1, or PCM.
+
+        Raises:
+            MerError: For the first file that cannot be read. `predict_each` goes on instead.
+        """
+        if sample_rate is not None or isinstance(source, np.ndarray):
+            if sample_rate is None or isinstance(source, str | os.PathLike):
+                raise MerError("An array needs its sample_rate, and a file takes none.")
+            return self._predict(
+                None, partial(audio.stream_array, np.asarray(source), int(sample_rate), self.spec.sample_rate)
+            )
+        single = isinstance(source, str | os.PathLike) and not Path(source).is_dir()
+        predictions = []
+        for result in self.predict_each(
+            list_files([source] if isinstance(source, str | os.PathLike) else source)
+        ):
+            if isinstance(result, AudioError):
+                raise result
+            predictions.append(result)
+        return predictions[0] if single else predictions
+
+    def predict_each(self, files: Sequence[File]) -> Iterator[Prediction | AudioError]:
+        """Each file's prediction or, in its place, why it has none. Files are read in parallel."""
+        stop = Event()
+        with ThreadPoolExecutor(self._workers) as pool:
+            running: deque[Future[Prediction | AudioError]] = deque()
+            try:
+                for file in files:
+                    running.append(pool.submit(self._predict_file, file, stop))
+                    if len(running) > 4 * self._workers:
+                        yield running.popleft().result()
+                while running:
+                    yield running.popleft().result()
+            finally:
+                # Ctrl-C must not wait for the end of a long recording.
+                stop.set()
+
+    def _predict_file(self, file: File, stop: Event) -> Prediction | AudioError:
+        try:
+            return self._predict(str(file), partial(audio.stream, Path(file), self.spec.sample_rate), stop)
+        except AudioError as error:
+            return AudioError(f"{file}: {error}")
+
+    def _predict(
+        self, name: str | None, listen: Callable[[], Iterator[np.ndarray]], stop: Event | None = None
+    ) -> Prediction:
+        rate, samples = self.spec.sample_rate, 0
+
+        def blocks() -> Iterator[np.ndarray]:
+            nonlocal samples
+            for block in listen():
+                if stop and stop.is_set():
+                    raise AudioError("stopped")
+                samples += len(block)
+                yield block
+
+        curve, values = None, None
+        if self.spec.over_time:
+            curve = stream_curve(self._finite, blocks(), rate, self.card.reach)
+            heard = curve[~np.isnan(curve[:, 0])]
+            values = heard.mean(0, dtype=float) if len(heard) else None
+        elif not audio.silent_steps(clip := audio.join(blocks(), rate), rate).all():
+            values = self._finite(audio.without_silence(clip, rate))
+        names = self.spec.classes or self.spec.targets
+        named = dict.fromkeys(names) if values is None else dict(zip(names, values.tolist(), strict=True))
+        return Prediction(name, samples / rate, named, curve, self.spec, listen)
+
+    def _finite(self, samples: np.ndarray) -> np.ndarray:
+        values = self._run(samples)
+        if not np.isfinite(values).all():
+            raise AudioError("the model gives no finite result for it")
+        return values
+
+
+def predicting_card(folder: Path) -> Card:
+    card = Card.read(folder)
+    if card.spec.job == "forecast":
+        raise MerError(
+            "This is a forecast model: it needs a song's past labels, which audio does not carry. "
+            "For curves from audio alone, train enmi_audio or best_curve."
+        )
+    return card
+
+
+def list_files(paths: Iterable[File]) -> list[Path]:
+    """The files, and the audio under the folders, each once and in the order given."""
+    files: dict[str, Path] = {}
+    for path in map(Path, paths):
+        for file in audio.find_audio(path) if path.is_dir() else [path]:
+            files.setdefault(os.path.realpath(file), file)
+    return list(files.values())
+
+
+def _one_at_a_time(run: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+    """torch already uses every core, or the GPU; the other threads decode meanwhile."""
+    lock = Lock()
+
+    def locked(samples: np.ndarray) -> np.ndarray:
+        with lock:
+            return run(samples)
+
+    return locked

@@ -1,0 +1,101 @@
+"""What a model says of one recording."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mer.spec import Spec, plane, step_times
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_QUADRANTS = {(True, True): "happy", (False, True): "tense", (False, False): "sad", (True, False): "calm"}
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Ratings in the labels' own units, or class probabilities. Silence has none.
+
+    Attributes:
+        file: The path as it was given; None for an array.
+        seconds: The recording's length.
+        values: Each target's rating for the whole recording, or each class's probability; None if silent.
+        curve: (steps, targets) for a model that gives curves; NaN where a step is silent.
+    """
+
+    file: str | None
+    seconds: float
+    values: dict[str, float | None]
+    curve: np.ndarray | None = field(repr=False)
+    spec: Spec = field(repr=False)
+    listen: Callable[[], Iterator[np.ndarray]] = field(repr=False)
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """The second at which each step of the curve ends."""
+        return None if self.curve is None else step_times(len(self.curve))
+
+    @property
+    def silent(self) -> bool:
+        return all(value is None for value in self.values.values())
+
+    @property
+    def note(self) -> str | None:
+        return "silent, so it has no emotion to give" if self.silent else None
+
+    @property
+    def valence(self) -> float | None:
+        return self.values.get("valence")
+
+    @property
+    def arousal(self) -> float | None:
+        return self.values.get("arousal", self.values.get("energy"))
+
+    @property
+    def label(self) -> str | None:
+        """The likeliest class."""
+        if self.silent or not self.spec.classes:
+            return None
+        return max(self.values, key=lambda name: self.values[name] or 0)
+
+    @property
+    def quadrant(self) -> str | None:
+        """happy, tense, sad or calm, by the middle of the valence and arousal scales."""
+        if self.silent or not (at := plane(self.spec.targets)):
+            return None
+        across, up = ((self.values[self.spec.targets[i]] or 0) >= sum(self.spec.scales[i]) / 2 for i in at)
+        return _QUADRANTS[across, up]
+
+    def rows(self, curve: bool) -> list[list[Any]]:
+        """One row under `columns`, or one for each step; None where there is no value."""
+        if curve and self.curve is not None:
+            steps = zip(step_times(len(self.curve)).tolist(), self.curve.tolist(), strict=True)
+            return [
+                [self.file, time, *(None if np.isnan(v) else v for v in values)] for time, values in steps
+            ]
+        return [[self.file, *([self.label] if self.spec.classes else []), *self.values.values()]]
+
+    def to_frame(self, curve: bool = True) -> pd.DataFrame:
+        """The curve, where there is one and it is asked for; otherwise one row."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows(curve), columns=columns(self.spec, curve and self.curve is not None))
+
+    def plot(self) -> Figure:
+        """The curves over the spectrogram, and the path on the valence-arousal plane."""
+        from mer.inference.picture import draw
+
+        return draw(self)
+
+
+def columns(spec: Spec, curve: bool) -> list[str]:
+    return [
+        "file",
+        *(["time"] if curve else []),
+        *(("label", *spec.classes) if spec.classes else spec.targets),
+    ]
