@@ -28,6 +28,7 @@ SILENCE = 1e-4
 # Playlist formats are left out: FFmpeg would follow them to other files and to the network.
 _CONTAINERS = "aac,aiff,ape,asf,au,avi,caf,flac,matroska,mov,mp3,mpeg,mpegts,ogg,w64,wav,wv"
 _BLOCK_SAMPLES = 1 << 17
+_OGG_PAGE_BYTES = 1 << 16
 _LOUDEST = 1e3
 
 
@@ -61,9 +62,9 @@ def stream_array(samples: np.ndarray, rate: int, sample_rate: int) -> Iterator[n
     if samples.ndim not in (1, 2) or samples.dtype.kind not in "fiu" or rate <= 0:
         raise AudioError("not audio: expected numbers in one or two dimensions, and a positive sample rate")
     channels = np.atleast_2d(samples)
-    if channels.shape[0] > channels.shape[1]:
+    if channels.shape[0] > channels.shape[1] > 0:
         channels = channels.T
-    starts = range(0, channels.shape[1], _BLOCK_SAMPLES)
+    starts = range(0, channels.shape[1] if channels.size else 0, _BLOCK_SAMPLES)
     return _resample(((_mono(channels[:, i : i + _BLOCK_SAMPLES]), rate) for i in starts), sample_rate)
 
 
@@ -130,7 +131,7 @@ def _read_blocks(path: Path) -> Iterator[tuple[np.ndarray, int]]:
             for frame in _gather(_frames(container, track)):
                 seconds += frame.samples / frame.sample_rate
                 yield _mono(_channels(frame)), frame.sample_rate
-            _check_whole(path, container, track, seconds)
+            _check_whole(path, container.format.name, track, seconds)
     except PermissionError as error:
         raise AudioError("no permission to read it") from error
     except av.FFmpegError as error:
@@ -191,22 +192,22 @@ def _mono(channels: np.ndarray) -> np.ndarray:
     return mono
 
 
-def _check_whole(
-    path: Path, container: av.container.InputContainer, track: av.AudioStream, seconds: float
-) -> None:
-    """Refuse a file that holds clearly less than its header promises."""
+def _check_whole(path: Path, container: str, track: av.AudioStream, seconds: float) -> None:
+    """Refuse a file that holds clearly less than it promises. FFmpeg plays what there is without a word."""
     promised = float(track.duration * track.time_base) if track.duration and track.time_base else 0.0
-    if container.format.name in ("wav", "mp3"):
-        with path.open("rb") as file:
-            head = file.read(1 << 20 if container.format.name == "mp3" else 8)
-        size = int.from_bytes(head[4:8], "little")
-        # FFmpeg hides a short wav. Writers that cannot seek leave the size near its largest value.
-        if head.startswith(b"RIFF") and size < 0x7FFF0000:
-            promised = seconds * size / path.stat().st_size
-        # An mp3 without a frame count promises nothing: its length is a guess from the bit rate.
-        elif not any(tag in head for tag in (b"Xing", b"Info", b"VBRI")):
-            return
-    elif container.format.name == "aac":
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        head = file.read(1 << 20 if container == "mp3" else 8)
+        file.seek(max(0, size - _OGG_PAGE_BYTES))
+        page = file.read().rpartition(b"OggS\0")[2] if container == "ogg" else b""
+    if page and (len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]])):
+        raise AudioError(f"cut off after {seconds:.1f} s")
+    declared = int.from_bytes(head[4:8], "little")
+    # Writers that cannot seek leave a wav's size near its largest value.
+    if container == "wav" and head.startswith(b"RIFF") and declared < 0x7FFF0000:
+        promised = seconds * declared / size
+    # Without a frame count, the length is only a guess from the bit rate.
+    elif container in ("wav", "aac", "mp3") and not any(tag in head for tag in (b"Xing", b"Info\0", b"VBRI")):
         return
     if seconds < 0.95 * promised - 0.2:
         raise AudioError(f"cut off: {seconds:.1f} s of {promised:.1f} s are there")

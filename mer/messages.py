@@ -29,7 +29,7 @@ class WindowTooLong(MerError):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about a mistyped `word`: the nearest choices, or all of a short list."""
     choices = sorted(choices)
-    if close := difflib.get_close_matches(word, choices, n=3, cutoff=0.7):
+    if close := difflib.get_close_matches(word, choices, n=3, cutoff=0.65):
         return f"Did you mean {' or '.join(close)}?"
     return f"Choose from {listing(choices, 12)}."
 

@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -17,3 +18,30 @@ def real_data():
     if not os.environ.get("MER_DATA"):
         pytest.skip("MER_DATA is not set")
     return Path(os.environ["MER_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    from tests.support import write_data
+
+    return write_data(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, data):
+    """A finished run of a recipe's small form. Tests must not change it."""
+    from tests.support import mer, small
+
+    @functools.cache
+    def run(recipe, *options, command="fit"):
+        folder = tmp_path_factory.mktemp(recipe)
+        assert mer(command, *small(recipe, data), *options, "--run_dir", folder) == 0
+        return folder
+
+    return run
+
+
+@pytest.fixture
+def in_tmp(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

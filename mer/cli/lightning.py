@@ -1,11 +1,8 @@
 """LightningCLI, set up to parse once and make fresh objects for each fold."""
 
 import argparse
-import difflib
-import inspect
 import logging
 import os
-import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -19,12 +16,12 @@ from lightning.pytorch import Trainer, seed_everything
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from mer import tasks
+from mer.cli.mistakes import explain
 from mer.cli.recipes import find_config
 from mer.data.module import EmotionData
 from mer.inference.card import Card, find_model
 from mer.inference.weights import network_class, offline_settings
 from mer.messages import MerError
-from mer.nn.base import Network
 
 _TRAINER_DEFAULTS = {
     "devices": 1,
@@ -46,15 +43,8 @@ class Parsed(LightningCLI):
 
     def __init__(self, command: str, arguments: list[str]) -> None:
         _quieten_lightning()
-        self.command = command
         arguments, configs = _resolve_configs(arguments)
         self.name = configs[0].stem if configs else command
-        if (
-            not configs
-            and command != "inspect"
-            and not any(a.startswith(("--model", "--help", "-h")) for a in arguments)
-        ):
-            raise MerError(f"Name a recipe, as in `mer {command} --config cba`.")
         try:
             super().__init__(
                 tasks.Task,
@@ -62,14 +52,15 @@ class Parsed(LightningCLI):
                 subclass_mode_model=True,
                 save_config_callback=None,
                 auto_configure_optimizers=False,
-                trainer_defaults=_TRAINER_DEFAULTS,
                 seed_everything_default=0,
                 parser_kwargs={"prog": f"mer {command}", "exit_on_error": False},
                 args=arguments,
                 run=False,
             )
         except argparse.ArgumentError as error:
-            raise MerError(_explain(str(error))) from error
+            raise MerError(explain(str(error))) from error
+        if command != "inspect" and not self.config.get("model"):
+            raise MerError(f"Name a recipe, as in `mer {command} --config cba`.")
         if self.config.data.root:
             self.config.data.root = os.path.abspath(os.path.expanduser(self.config.data.root))
         if (split := self.config.data.split) and Path(split, "train.txt").exists():
@@ -83,6 +74,13 @@ class Parsed(LightningCLI):
             dumped = yaml.safe_load(self.parser.dump(self.config, skip_none=False, skip_validation=True))
             self._settings = {key: value for key, value in dumped.items() if key not in _NOT_SAVED}
         return self._settings
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        """As Lightning's, but `mer inspect` needs no model."""
+        parser.add_lightning_class_args(Trainer, "trainer")
+        parser.set_defaults({f"trainer.{name}": value for name, value in _TRAINER_DEFAULTS.items()})
+        parser.add_lightning_class_args(tasks.Task, "model", subclass_mode=True, required=False)
+        parser.add_lightning_class_args(EmotionData, "data")
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(
@@ -98,18 +96,20 @@ class Parsed(LightningCLI):
         parser.add_argument(
             "--trust_code", action="store_true", help="Let start_from's model name outside code."
         )
-        if self.command == "inspect":
-            parser.required_args.discard("model")
 
     def instantiate_classes(self) -> None:
         """Nothing is made until it is asked for."""
 
     def make_task(self) -> tasks.Task:
         seed_everything(self.config.seed_everything or 0, verbose=False)
-        return self.parser.instantiate_classes(Namespace(model=self.config.model)).model
+        try:
+            return self.parser.instantiate(Namespace(model=self.config.model)).model
+        except ValueError as error:
+            # jsonargparse wraps what a constructor raises.
+            raise (error.__cause__ if isinstance(error.__cause__, MerError) else error) from None
 
     def make_data(self) -> EmotionData:
-        return self.parser.instantiate_classes(Namespace(data=self.config.data)).data
+        return self.parser.instantiate(Namespace(data=self.config.data)).data
 
     def make_trainer(self, folder: Path | None = None, group: Path | None = None) -> Trainer:
         """A trainer whose logs go into `folder`. Folds name their cross-validation's folder as `group`."""
@@ -127,7 +127,7 @@ class Parsed(LightningCLI):
             if folder and isinstance(logger, Namespace) and logger.class_path.endswith("WandbLogger"):
                 _place_wandb_run(logger, folder, group)
         try:
-            return Trainer(**self.parser.instantiate_classes(Namespace(trainer=config)).trainer)
+            return Trainer(**self.parser.instantiate(Namespace(trainer=config)).trainer)
         except (MisconfigurationException, ValueError) as error:
             raise MerError(f"The trainer cannot start: {error}") from error
 
@@ -171,28 +171,3 @@ def _place_wandb_run(logger: Namespace, folder: Path, group: Path | None) -> Non
     arguments.name, arguments.save_dir = arguments.name or name, str(folder)
     if group and not arguments.get("group") and not os.environ.get("WANDB_RUN_GROUP"):
         logger.dict_kwargs = {"group": group.resolve().name, **logger.get("dict_kwargs", {})}
-
-
-def _explain(message: str) -> str:
-    """jsonargparse's message as one line, with a suggestion where a name is unknown."""
-    message = " ".join(message.split())
-    unknown = re.search(
-        r"Unrecognized arguments: (\S+)|(?:[Oo]ption|[Kk]ey) '([\w.]+)' is not (?:accepted|expected)", message
-    )
-    if not unknown:
-        return message[:600]
-    word = (unknown[1] or unknown[2]).lstrip("-").split("=")[0].replace("init_args.", "")
-    owners: list[tuple[str, type]] = [("trainer", Trainer), ("data", EmotionData)]
-    owners += [("model", task) for task in (tasks.Task, *tasks.Task.__subclasses__())]
-    owners += [("model.network", network) for network in Network.__subclasses__()]
-    options = {
-        f"--{prefix}.{name}": name
-        for prefix, owner in owners
-        for name in inspect.signature(owner.__init__).parameters
-    }  # type: ignore[misc]
-    options |= {f"--{name}": name for name in (*_NOT_SAVED, "config", "folds", "fold", "seed_everything")}
-    nearest = difflib.get_close_matches(word.split(".")[-1], set(options.values()) - {"self", "kwargs"}, 1)
-    choices = [option for option, name in options.items() if name in nearest]
-    return f"There is no option {word}. " + (
-        f"Did you mean {' or '.join(choices)}?" if choices else "See --help."
-    )

@@ -9,6 +9,7 @@ from typing import Any
 import lightning
 import torch
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from mer.experiments.folder import RunFolder
@@ -61,10 +62,10 @@ def load_weights(task: Task, checkpoint: dict[str, Any]) -> None:
         ) from error
 
 
-class Checkpoints(Callback):
+class Checkpoints(Checkpoint):
     """Keeps `best.ckpt` and `last.ckpt`, and stops when validation stalls or a loss is not finite.
 
-    Lightning calls a callback whose name holds "Checkpoint" after the task's own end of an epoch.
+    Lightning calls a `Checkpoint` after the task's own end of an epoch.
     """
 
     def __init__(self, folder: RunFolder) -> None:

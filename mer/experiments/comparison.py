@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,7 @@ def _rows(runs: list[_Run]) -> tables.Rows:
     best = runs[0]
     spec, part = best.outcome.spec, best.outcome.scored
     metric, sign = tables.TITLES[HEADLINE[spec.job]], -1 if spec.job == "forecast" else 1
+    show = partial(tables.number, key=HEADLINE[spec.job])
     keys = dict.fromkeys(key for run in runs for key in run.settings if not key.startswith("trainer.logger"))
     differing = [key for key in keys if len({repr(run.settings.get(key)) for run in runs}) > 1]
     # Settings that all runs have say most; the others follow from the choice of network.
@@ -109,27 +111,30 @@ def _rows(runs: list[_Run]) -> tables.Rows:
             mean = sign * (
                 (run.scores[f"{run.outcome.scored}/score"] or 0) - (best.scores[f"{part}/score"] or 0)
             )
-            gap = [f"{tables.number(mean)} [{tables.number(low)}, {tables.number(high)}]", f"{paired[1]:.3f}"]
+            gap = [f"{show(mean)} ({show(low)} to {show(high)})", f"{paired[1]:.3f}"]
         validation = run.scores.get("val/score")
-        scores = [tables.with_interval(run.scores, run.key(target)) for target in outputs(spec)]
+        scores = [_with_interval(run.scores, run.key(target)) for target in outputs(spec)]
         settings = listing(
             [f"{key}={run.settings[key]}" for key in differing if key in run.settings], _MOST_SETTINGS
         )
         rows.append(
             [
                 run.name,
-                "none" if validation is None else tables.number(sign * validation),
+                "none" if validation is None else show(sign * validation),
                 *scores,
                 *gap,
                 settings,
             ]
         )
     for name in tables.baseline_names(best.scores):
-        scores = [
-            tables.number(best.scores[best.key(target, f"baseline/{name}")]) for target in outputs(spec)
-        ]
+        scores = [tables.cell(best.scores, best.key(target, f"baseline/{name}")) for target in outputs(spec)]
         rows.append([f"{name} baseline", "", *scores, "", "", ""])
     return rows
+
+
+def _with_interval(scores: Scores, key: str) -> str:
+    bounds = tables.bounds(scores, key)
+    return tables.cell(scores, key) + (f" ({bounds})" if bounds else "")
 
 
 def _plot(runs: list[_Run]) -> bytes:

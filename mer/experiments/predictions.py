@@ -96,5 +96,5 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    table = pd.read_csv(path, converters=dict.fromkeys(_TEXT, from_cell), float_precision="round_trip")
+    table = pd.read_csv(path, converters=dict.fromkeys(_TEXT, from_cell))
     return table.rename(columns=from_cell)

@@ -19,20 +19,20 @@ TITLES = {
 }
 
 
-def number(value: float | None) -> str:
-    """Three decimals, or more where errors are as small as a forecast's."""
+def number(value: float | None, key: str = "") -> str:
+    """Three decimals; five where `key` names an error, and it is as small as a forecast's."""
     if value is None:
         return "undefined"
-    return f"{value:.5f}" if 5e-6 <= abs(value) < 0.1 else f"{value:z.3f}"
+    small = abs(value) < 0.1 and {"mae", "rmse"} & set(key.split("/"))
+    return f"{value:z.{5 if small else 3}f}"
 
 
-def with_interval(scores: Scores, key: str) -> str:
-    bounds = (
-        f" [{number(scores[f'{key}/low'])}, {number(scores[f'{key}/high'])}]"
-        if f"{key}/low" in scores
-        else ""
-    )
-    return number(scores.get(key)) + bounds
+def cell(scores: Scores, key: str) -> str:
+    return number(scores.get(key), key)
+
+
+def bounds(scores: Scores, key: str) -> str:
+    return f"{cell(scores, f'{key}/low')} to {cell(scores, f'{key}/high')}" if f"{key}/low" in scores else ""
 
 
 def baseline_names(scores: Scores) -> list[str]:
@@ -43,25 +43,17 @@ def score_rows(spec: Spec, scores: Scores) -> Rows:
     """Each target's scores on each part, with intervals, beside the baselines."""
     metrics = metric_names(spec)
     parts = {part: part for part in ("val", "test") if f"{part}/score" in scores}
-    scored = list(parts)[-1]
     parts |= {f"baseline/{name}": f"{name} baseline" for name in baseline_names(scores)}
     rows = [["", "", *(TITLES[metric] for metric in metrics)]]
     for target in outputs(spec):
         for prefix, title in parts.items():
             keys = [f"{prefix}/{target}/{metric}" for metric in metrics]
-            rows.append([target, title, *(number(scores[key]) for key in keys)])
-            if prefix == scored and any(f"{key}/low" in scores for key in keys):
-                bounds = [[scores.get(f"{key}/{end}") for end in ("low", "high")] for key in keys]
-                rows.append(
-                    [
-                        "",
-                        "  95% interval",
-                        *("" if None in b else " to ".join(map(number, b)) for b in bounds),
-                    ]
-                )
+            rows.append([target, title, *(cell(scores, key) for key in keys)])
+            if any(intervals := [bounds(scores, key) for key in keys]):
+                rows.append(["", "  95% interval", *intervals])
             if f"folds/{keys[0]}/mean" in scores:
                 spreads = [
-                    " ± ".join(number(scores[f"folds/{key}/{of}"]) for of in ("mean", "std")) for key in keys
+                    " ± ".join(cell(scores, f"folds/{key}/{of}") for of in ("mean", "std")) for key in keys
                 ]
                 rows.append(["", "  mean of folds", *spreads])
             if spec.over_time and prefix != "val":
@@ -69,7 +61,7 @@ def score_rows(spec: Spec, scores: Scores) -> Rows:
                     [
                         "",
                         "  mean of songs",
-                        *(number(scores[f"{prefix}/{target}/per_song/{m}"]) for m in metrics),
+                        *(cell(scores, f"{prefix}/{target}/per_song/{m}") for m in metrics),
                     ]
                 )
     return rows
@@ -80,7 +72,7 @@ def step_rows(spec: Spec, scores: Scores, part: str) -> Rows:
     sources = {part: "model"} | {f"baseline/{name}": name for name in baseline_names(scores)}
     pairs = [(target, prefix) for target in spec.targets for prefix in sources]
     return [["step", *(f"{target}, {sources[prefix]}" for target, prefix in pairs)]] + [
-        [str(step), *(number(scores.get(f"{prefix}/{target}/step{step}/rmse")) for target, prefix in pairs)]
+        [str(step), *(cell(scores, f"{prefix}/{target}/step{step}/rmse") for target, prefix in pairs)]
         for step in range(1, spec.horizon + 1)
     ]
 
@@ -88,6 +80,6 @@ def step_rows(spec: Spec, scores: Scores, part: str) -> Rows:
 def fold_rows(spec: Spec, scores: Scores, folds: list[int]) -> Rows:
     keys = [(target, metric) for target in outputs(spec) for metric in metric_names(spec)]
     return [["fold", *(f"{target} {TITLES[metric]}" for target, metric in keys)]] + [
-        [str(fold), *(number(scores[f"fold{fold}/test/{target}/{metric}"]) for target, metric in keys)]
+        [str(fold), *(cell(scores, f"fold{fold}/test/{target}/{metric}") for target, metric in keys)]
         for fold in folds
     ]

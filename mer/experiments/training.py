@@ -189,9 +189,11 @@ def _train(
     parent: RunFolder | None = None,
 ) -> None:
     inherited = Card.read(find_model(task.start_from)).heard if task.start_from else {}
-    for part in ("val", "test") if inherited else ():
-        fresh = unseen_clips(getattr(data.split, part), data.corpus.recordings, inherited)
-        data.split = _keep(data, part, fresh, "the model that training starts from")
+    if inherited:
+        fresh = unseen_clips(data.split.test, data.corpus.recordings, inherited)
+        data.split = _keep(data, "test", fresh, "the model that training starts from")
+        if seen := len(data.split.val) - len(unseen_clips(data.split.val, data.corpus.recordings, inherited)):
+            data.note(f"The model that training starts from saw {seen} val clips, so validation flatters it.")
     trainer = recipe.make_trainer(folder.path, parent.path if parent else None)
     data.attach(task.network, trainer.strategy.root_device)
     task.build(data)
@@ -205,16 +207,16 @@ def _train(
             load_weights(task, AtomicCheckpointIO().load_checkpoint(folder.best))
         task.to(data.device).finish(data)
         parts = {"val": predict_part(task, data, "val", fold)}
-        seen = [data.corpus.recordings[clip.id] for clip in (*data.split.train, *data.split.val)]
+        used = [data.corpus.recordings[clip.id] for clip in (*data.split.train, *data.split.val)]
         if task.refit:
             task.network.prepare(
                 data.loader(data.whole((*data.split.train, *data.split.val), augmented=True))
             )
-            task.trained_on = [recording.digest for recording in seen]
+            task.trained_on = [recording.digest for recording in used]
         parts["test"] = predict_part(task, data, "test", fold)
         for path in [folder.best] if task.learns else [folder.best, folder.last]:
             save_weights(task, path)
-        heard = inherited | {recording.digest: recording.fingerprint for recording in seen}
+        heard = inherited | {recording.digest: recording.fingerprint for recording in used}
         twin = parent.fold(1).model if parent and fold > 1 else None
         save_model(folder.model, Member(task.network, task.classifier), heard, twin)
         outcome = describe(task, data, parts, fold)

@@ -63,6 +63,8 @@ class Task(LightningModule):
             raise MerError(
                 f"{type(network).__name__} does the jobs {', '.join(network.jobs)}, not {self.job}."
             )
+        if lr <= 0 or weight_decay < 0:
+            raise MerError("--model.lr must be positive, and --model.weight_decay not negative.")
         self.network, self.classifier = network, Classifier()
         self.lr, self.weight_decay, self.schedule, self.patience = lr, weight_decay, schedule, patience
         self.refit, self.start_from, self.cuda_graph = refit, start_from, cuda_graph

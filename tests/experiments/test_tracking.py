@@ -1,0 +1,80 @@
+import json
+import os
+import struct
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import scores, small
+
+
+def records(path):
+    """The messages of an offline run: a LevelDB log of protocol buffers, after a header of 7 bytes."""
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    stored, at, message = path.read_bytes(), 7, b""
+    while at + 7 <= len(stored):
+        if (left := -at % 32768) and left < 7:
+            at += left
+            continue
+        _, length, kind = struct.unpack_from("<IHB", stored, at)
+        message += stored[at + 7 : at + 7 + length]
+        at += 7 + length
+        if kind in (1, 4):
+            yield Record.FromString(message)
+            message = b""
+
+
+def test_wandb_gets_each_fold_and_the_pooled_run_once_in_one_group(data, tmp_path):
+    places = {f"WANDB_{name}_DIR": str(tmp_path / name) for name in ("CACHE", "CONFIG", "DATA")}
+    offline = os.environ | places | {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    options = [
+        *small("cba", data),
+        "--config=wandb",
+        "--folds=2",
+        "--trainer.devices=2",
+        f"--run_dir={tmp_path / 'cv'}",
+    ]
+    subprocess.run(
+        [sys.executable, "-m", "mer", "crossval", *options],
+        env=offline,
+        check=True,
+        timeout=400,
+        cwd=tmp_path,
+    )
+    logs = [list(records(path)) for path in tmp_path.rglob("run-*.wandb")]
+    runs = {next(r.run for r in log if r.HasField("run")).display_name: log for log in logs}
+    assert len(logs) == 3 and set(runs) == {"cv", "cv-fold1", "cv-fold2"}
+    assert {r.run.run_group for log in logs for r in log if r.HasField("run")} == {"cv"}
+
+    def logged(log, kind, field):
+        return {
+            "/".join(i.nested_key) or i.key: json.loads(i.value_json)
+            for r in log
+            for i in getattr(getattr(r, kind), field)
+        }
+
+    for name, folder in (("cv", tmp_path / "cv"), ("cv-fold2", tmp_path / "cv" / "folds" / "2")):
+        history = logged(runs[name], "history", "item")
+        for key in ("val/score", "val/arousal/mae", "test/arousal/pearson", "baseline/mean/valence/rmse"):
+            assert history[key] == pytest.approx(scores(folder)[key])
+        assert logged(runs[name], "config", "update")["model.network.backbone"] == "test_resnet"
+        assert any(key.startswith("predictions") for key in history)
+        (model,) = (r.artifact for r in runs[name] if r.artifact.type == "model")
+        assert "model.json" in [entry.path for entry in model.manifest.contents]
+    assert any(
+        key.startswith("plots/Predicted against true") for key in logged(runs["cv"], "history", "item")
+    )
+    assert "train/loss" in logged(runs["cv-fold1"], "history", "item")
+    assert not list(tmp_path.rglob("*.wav"))
+
+
+def test_without_the_overlay_wandb_is_never_imported(data, tmp_path):
+    code = "import sys; from mer.cli.main import main; assert main(sys.argv[1:]) == 0 and 'wandb' not in sys.modules"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "fit", *small("sa_bilstm", data), f"--run_dir={tmp_path}"],
+        capture_output=True,
+    )
+    assert done.returncode == 0
+    assert b"Warning" not in done.stderr

@@ -1,0 +1,145 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import mer as package
+from mer.audio import decode
+from mer.inference import export
+from mer.inference.runtime import OnnxEngine
+from mer.messages import MerError
+from tests.support import RATE, mer, music, predictions, write_wav
+
+
+@pytest.mark.parametrize("recipe", ["cba", "enmi_audio", "sa_bilstm"])
+def test_prediction_gives_the_runs_own_numbers(trained, data, recipe):
+    model = package.load(trained(recipe), device="cpu")
+    for name, rows in predictions(trained(recipe)).groupby("id"):
+        found = model.predict(data / name).to_frame()
+        if recipe == "sa_bilstm":
+            assert found["label"].tolist() == rows["label_pred"].tolist()
+            assert found[["low", "NA", "high"]].sum(axis=1)[0] == pytest.approx(1)
+        else:
+            np.testing.assert_allclose(
+                found[["valence", "arousal"]], rows[["valence_pred", "arousal_pred"]], atol=1e-4
+            )
+
+
+def test_a_cross_validation_is_the_mean_of_its_folds(trained):
+    run = trained("cba", "--folds=3", command="crossval")
+    each = [package.load(folder).predict(music(2), RATE).arousal for folder in (run / "folds").iterdir()]
+    assert len(set(each)) == 3
+    assert package.load(run).predict(music(2), RATE).arousal == pytest.approx(np.mean(each))
+
+
+def test_files_folders_and_arrays_of_any_form_agree(trained, tmp_path):
+    model, samples = (
+        package.load(trained("enmi_audio")),
+        music(3) + np.random.default_rng(0).normal(0, 0.01, 3 * RATE),
+    )
+    path = write_wav(tmp_path / "a.wav", samples)
+    expected = model.predict(str(path))
+    assert expected.times.tolist() == [0.5, 1, 1.5, 2, 2.5, 3]
+    arrays = [
+        samples,
+        np.stack([samples] * 2),
+        np.stack([samples] * 2, 1),
+        (samples * 32767).astype("i2"),
+        samples.astype("f2"),
+    ]
+    for found in [
+        *model.predict([path]),
+        *model.predict(tmp_path),
+        *(model.predict(array, RATE) for array in arrays),
+    ]:
+        np.testing.assert_allclose(found.curve, expected.curve, atol=0.005)
+    for bad, cause in [
+        ((samples,), "sample_rate"),
+        ((samples * np.nan, RATE), "NaN"),
+        ((samples[:0], RATE), "shortest"),
+    ]:
+        with pytest.raises(MerError, match=cause):
+            model.predict(*bad)
+
+
+@pytest.mark.parametrize("recipe", ["cba", "sa_bilstm", "enmi_audio"])
+def test_silence_has_no_mood_and_a_tenth_of_a_second_has_one(trained, recipe):
+    model = package.load(trained(recipe))
+    silent = model.predict(np.zeros(2 * RATE), RATE)
+    assert set(silent.values.values()) == {None}
+    assert (silent.label, silent.quadrant) == (None, None)
+    assert "silent" in silent.note
+    assert silent.plot().axes
+    assert np.isfinite(list(model.predict(music(0.1), RATE).values.values())).all()
+
+
+def test_padding_with_silence_changes_no_rating(trained):
+    model, clip, pause = package.load(trained("cba")), music(2, rate=22050), np.zeros(60000)
+    assert model.predict(np.r_[pause, clip, pause], 22050).values == model.predict(clip, 22050).values
+
+
+def test_a_forecast_model_is_refused(trained):
+    with pytest.raises(MerError, match="past labels"):
+        package.load(trained("enmi"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 99}, "format version 99"),
+        ({"network": {"class_path": "planted.Network", "init_args": {}}}, "not part of mer"),
+        ({"network": {"class_path": "mer.nn.cba.Descriptors", "init_args": {}}}, "not a network"),
+        ({"targets": ["one"]}, "damaged"),
+        ({"job": None}, "damaged"),
+    ],
+)
+def test_a_model_folder_runs_no_code_and_is_checked(trained, tmp_path, monkeypatch, change, message):
+    folder = shutil.copytree(trained("cba") / "model", tmp_path / "model")
+    (folder / "planted.py").write_text("raise SystemExit('imported')")
+    monkeypatch.syspath_prepend(folder)
+    (folder / "model.json").write_text(json.dumps(json.loads((folder / "model.json").read_text()) | change))
+    with pytest.raises(MerError, match=message):
+        package.load(folder)
+
+
+def test_loading_imports_no_lightning(trained):
+    code = "import mer, sys; mer.load(sys.argv[1]); assert 'lightning' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", code, trained("sa_bilstm")]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        ["cba"],
+        ["cba", "--model.network.finetune=true", "--model.network.squeeze=false"],
+        ["cba", "--model.network.train_frontend=true"],
+        ["cba", "--model.network.frontend=cqt"],
+        ["cba", "--model.network.frontend=gammatone"],
+        ["enmi_audio"],
+        ["sa_bilstm"],
+    ],
+    ids=" ".join,
+)
+def test_export_agrees_with_prediction_at_a_length_of_its_own(trained, tmp_path, recipe):
+    run, path = (
+        trained(*recipe),
+        write_wav(tmp_path / "a.wav", music(21.7, 5) + np.random.default_rng(0).normal(0, 0.01, 347200)),
+    )
+    assert mer("export", run, "--output", tmp_path / "m.onnx") == 0
+    model = package.load(run, device="cpu")
+    expected = model.predict(path)
+    found = OnnxEngine(tmp_path / "m.onnx").run(decode(path, model.spec.sample_rate))
+    np.testing.assert_allclose(
+        found, list(expected.values.values()) if expected.curve is None else expected.curve, atol=5e-3
+    )
+
+
+def test_an_export_that_disagrees_is_not_kept(trained, tmp_path, monkeypatch):
+    run = OnnxEngine.run
+    monkeypatch.setattr(OnnxEngine, "run", lambda self, audio: run(self, audio) + 0.1)
+    with pytest.raises(MerError, match="differs from torch"):
+        export.export(trained("sa_bilstm") / "model", tmp_path / "m.onnx")
+    assert not list(tmp_path.iterdir())

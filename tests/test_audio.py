@@ -1,0 +1,124 @@
+import os
+
+import numpy as np
+import pytest
+import soundfile
+
+from mer import audio
+from mer.audio import AudioError, decode
+from tests.support import RATE, encode, music, write_wav
+
+
+def level(samples):
+    return 10 * np.log10(np.mean(samples**2))
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "rate", "channels"),
+    [
+        ("a.wav", "pcm_u8", 8000, 1),
+        ("a.wav", "pcm_s24le", 96000, 6),
+        ("a.wav", "pcm_f64le", 22050, 2),
+        ("a.flac", "flac", 44100, 2),
+        ("a.MP3", "libmp3lame", 44100, 2),
+        ("a.m4a", "aac", 48000, 2),
+        ("a.ogg", "libopus", 48000, 1),
+        ("a.opus", "libopus", 48000, 2),
+        ("a.aiff", "pcm_s16be", 32000, 2),
+    ],
+)
+def test_any_format_gives_the_plain_file(tmp_path, name, codec, rate, channels):
+    plain = music(2)
+    found = decode(encode(tmp_path / name, np.tile(music(2, rate=rate), (channels, 1)), rate, codec), RATE)
+    assert found.dtype == np.float32
+    assert abs(len(found) - len(plain)) < 0.03 * RATE
+    assert abs(level(found) - level(plain)) < 0.5
+    assert np.corrcoef(found[:30000], plain[:30000])[0, 1] > 0.97
+
+
+@pytest.mark.parametrize("channels", [2, 3, 8, 12])
+def test_channels_are_averaged_as_libsndfile_reads_them(tmp_path, channels):
+    soundfile.write(tmp_path / "a.wav", np.random.default_rng(0).uniform(-1, 1, (RATE, channels)), RATE)
+    np.testing.assert_allclose(
+        decode(tmp_path / "a.wav", RATE), soundfile.read(tmp_path / "a.wav")[0].mean(1), atol=1e-6
+    )
+
+
+def test_vorbis(tmp_path):
+    soundfile.write(tmp_path / "a.ogg", music(2), RATE)
+    assert np.corrcoef(decode(tmp_path / "a.ogg", RATE)[:30000], music(2)[:30000])[0, 1] > 0.97
+
+
+@pytest.mark.parametrize(
+    ("name", "picture", "codec"), [("film.mp4", "mpeg4", "aac"), ("cover.mp3", "png", "libmp3lame")]
+)
+def test_sound_track_beside_pictures(tmp_path, name, picture, codec):
+    import av
+
+    with av.open(str(tmp_path / name), "w") as container:
+        video = container.add_stream(picture, rate=10, width=32, height=32)
+        video.pix_fmt = "rgb24" if picture == "png" else "yuv420p"
+        sound = container.add_stream(codec, rate=RATE, layout="mono")
+        container.mux(
+            [*video.encode(av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))), *video.encode(None)]
+        )
+        frame = av.AudioFrame.from_ndarray(music(2)[None], "fltp", "mono")
+        frame.sample_rate, frame.pts = RATE, 0
+        container.mux([*sound.encode(frame), *sound.encode(None)])
+    assert np.corrcoef(decode(tmp_path / name, RATE)[:30000], music(2)[:30000])[0, 1] > 0.95
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.wav", "pcm_s16le"),
+        ("a.flac", "flac"),
+        ("a.mp3", "libmp3lame"),
+        ("a.m4a", "aac"),
+        ("a.opus", "libopus"),
+    ],
+)
+def test_cut_off_file_is_named_as_such(tmp_path, name, codec):
+    path = encode(tmp_path / name, music(8, rate=48000), 48000, codec)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(AudioError, match="cut off"):
+        decode(path, RATE)
+
+
+def test_bad_files_name_their_cause(tmp_path):
+    (tmp_path / "empty.mp3").touch()
+    (tmp_path / "text.mp3").write_text("no music here\n" * 99)
+    write_wav(tmp_path / "short.wav", music(0.05))
+    (tmp_path / "list.mp3").write_text("ffconcat version 1.0\nfile short.wav\n")
+    soundfile.write(tmp_path / "nan.wav", np.r_[music(1), np.nan], RATE, "FLOAT")
+    os.mkfifo(tmp_path / "pipe.wav")
+    causes = {"empty.mp3": "empty", "text.mp3": "not audio", "short.wav": "0.1 s", "list.mp3": "not audio"}
+    for name, cause in (
+        causes | {"nan.wav": "NaN", "pipe.wav": "not a regular", "gone.wav": "no such"}
+    ).items():
+        with pytest.raises(AudioError, match=cause):
+            decode(tmp_path / name, RATE)
+
+
+def test_too_long_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(audio, "LONGEST_SECONDS", 60)
+    with pytest.raises(AudioError, match="limit of 1 minutes"):
+        decode(write_wav(tmp_path / "a.wav", np.full(61 * RATE, 0.1)), RATE)
+
+
+def test_a_music_folder_gives_each_song_once(tmp_path):
+    songs = [write_wav(tmp_path / name, music(0.2)) for name in ("Été/Ünï.WAV", "b/a.wav")]
+    for name in ("list.m3u", "cover.jpg", "._a.wav", ".trash/old.wav", "__MACOSX/a.wav"):
+        write_wav(tmp_path / name, music(0.2))
+    (tmp_path / "a-link.wav").symlink_to(songs[1])
+    (tmp_path / "a-folder").symlink_to(tmp_path / "b")
+    (tmp_path / "b" / "loop").symlink_to(tmp_path)
+    assert audio.find_audio(tmp_path) == sorted(songs)
+
+
+def test_silence_at_the_ends_and_in_long_gaps_is_cut():
+    tone, second = np.full(RATE, 0.5, np.float32), np.zeros(RATE, np.float32)
+    kept = audio.without_silence(
+        np.concatenate([second, tone, second[:100], tone, second, second, tone, second]), RATE
+    )
+    np.testing.assert_array_equal(kept, np.concatenate([tone, second[:100], tone, tone]))
