@@ -1,0 +1,69 @@
+"""The network of the packaged model: small, quick in ONNX Runtime, and local in time."""
+
+from collections.abc import Iterable
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from mer.nn.base import Batch, Feature, Inputs, Network, Output
+from mer.nn.curve_ridge import CurveRidge
+from mer.nn.descriptors import Descriptors
+from mer.nn.ridge import MOST_ANCHORS, KernelRidge
+from mer.nn.stages import Stages
+from mer.nn.summary import DESCRIPTORS, Summary
+from mer.spec import Spec
+
+_SAMPLE_RATE = 16000
+# The contrasts sort each spectrum, which would take a fifth of the whole model's time.
+_DESCRIPTORS = tuple(name for name in DESCRIPTORS if not name.endswith("contrast"))
+_SPAN, _DESCRIPTOR_STEPS = 10, 22
+_CURVES, _COMPONENTS = 2, 192
+
+
+class Compact(Network):
+    """Descriptors and EfficientNet-B0's early stages under a `CurveRidge`, and a linear head.
+
+    `prepare` fits the curves of the first and the last target, and the head starts by passing them on. It
+    also sees the summary behind them, so that a run which starts from this model can learn other targets.
+    """
+
+    jobs = ("curve",)
+    reach = _DESCRIPTOR_STEPS + _SPAN
+    """Steps on each side that a step of the curve depends on."""
+
+    def __init__(self, pretrained: bool = True) -> None:
+        features: dict[str, Feature] = {
+            "descriptors": Descriptors(_SAMPLE_RATE, ["loudness", *_DESCRIPTORS]),
+            "stages": Stages(_SAMPLE_RATE, "efficientnet_b0", 4, 64, 16, 1024, pretrained),
+        }
+        super().__init__(_SAMPLE_RATE, features)
+        summary = Summary(features, dict.fromkeys(features, 1.0), spread=0, variation=0)
+        self.trunk = CurveRidge(summary, features["descriptors"].dim, _CURVES, _SPAN, _COMPONENTS)
+        # Weights pass from one model to the next only if their shapes agree, whatever the data.
+        self.trunk.mood = KernelRidge(_COMPONENTS, _CURVES, MOST_ANCHORS)
+
+    def build(self, spec: Spec) -> None:
+        super().build(spec)
+        self.head = nn.Linear(_CURVES + _COMPONENTS, spec.outputs)
+        with torch.no_grad():
+            self.head.weight.zero_()
+            self.head.bias.fill_(0.5)
+            if spec.job != "class":
+                self.head.weight[0, 0] = 1
+            if spec.job != "class" and spec.outputs > 1:
+                self.head.weight[-1, 1] = 1
+
+    def prepare(self, train: Iterable[Batch]) -> None:
+        if self.spec.job != "curve":
+            return
+        self.trunk.fit(batch._replace(target=batch.target[..., [0, -1]]) for batch in train)
+        mood = self.trunk.mood
+        unused = (0, 0, 0, MOST_ANCHORS - len(mood.anchors))
+        mood.anchors, mood.weights = F.pad(mood.anchors, unused), F.pad(mood.weights, unused)
+
+    def forward(self, inputs: Inputs) -> Output:
+        with torch.autocast(self.head.weight.device.type, enabled=False):
+            curves, rows = self.trunk(inputs)
+            values = self.head(torch.cat([curves - 0.5, rows], 2))
+        return Output(values if self.spec.job == "class" or self.training else values.clamp(0, 1))

@@ -1,0 +1,187 @@
+"""Pretrained audio encoders from `transformers`, as frozen features."""
+
+import json
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mer.messages import MerError
+from mer.nn.backbone import downloading
+from mer.nn.base import Feature
+from mer.nn.frontends import table
+from mer.spec import STEP_SECONDS, count_steps
+
+_CHUNK_STEPS = 20
+_WHISPER_RATE, _WHISPER_FFT, _WHISPER_HOP = 16000, 400, 160
+
+
+class Encoder(Feature):
+    """(batch, samples) -> (batch, steps, layers, 2, width): each layer's mean and spread within each step.
+
+    Audio is heard in even chunks of at most 10 s, with no padding to a fixed length.
+
+    Args:
+        name: A model on the Hugging Face hub, or its folder: Whisper, or one that takes a waveform and gives
+            its hidden states, as wav2vec 2.0, HuBERT and MERT do.
+        layers: Which layers' outputs are kept; 0 is the first one's input. Later layers are dropped.
+        sample_rate: The rate that the model was trained at.
+        bfloat16: Keep the matrices in bfloat16, and multiply in it where the hardware can.
+        trust_remote_code: Allow a model to run Python code from its repository.
+        config: Build from this, as an earlier encoder's `config` gives it, and not from the hub.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        layers: list[int],
+        sample_rate: int = 16000,
+        bfloat16: bool = False,
+        pretrained: bool = True,
+        trust_remote_code: bool = False,
+        config: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.layers, self.sample_rate, self.bfloat16_matrices = layers, sample_rate, bfloat16
+        model = _create(name, pretrained, trust_remote_code, config)
+        depth = model.config.num_hidden_layers
+        if not layers or min(layers) < 0 or max(layers) > depth:
+            raise MerError(f"{name} has the layers 0 to {depth}, but {layers} are asked for.")
+        self.model: nn.Module
+        if model.config.model_type == "whisper":
+            if sample_rate != _WHISPER_RATE:
+                raise MerError(f"{name} takes audio at {_WHISPER_RATE} Hz, not {sample_rate}.")
+            self.model = _Whisper(model, max(layers))
+        elif model.main_input_name == "input_values" and hasattr(model, "feature_extractor"):
+            self.model = _Waveform(model, max(layers))
+        else:
+            raise MerError(f"{name} is neither Whisper nor an encoder of waveforms such as wav2vec 2.0.")
+        self.dim = len(layers) * 2 * model.config.hidden_size
+        self.config = config or json.loads(model.config.to_json_string(use_diff=False))
+        self.config.pop("transformers_version", None)
+        # Where the model came from does not shape the values, so it stays out of the cache's key.
+        self.settings |= {"config": None, "trust_remote_code": False}
+        if bfloat16:
+            for module in self.modules():
+                if isinstance(module, nn.Linear):
+                    module.to(torch.bfloat16)
+        self.eval()
+
+    def forward(self, audio: Tensor) -> Tensor:
+        # One chunk at a time: rounding then never depends on what else is in the batch.
+        return torch.stack(
+            [torch.cat([self._pool(*chunk) for chunk in self._chunks(clip)]) for clip in audio]
+        )
+
+    def _chunks(self, clip: Tensor) -> Iterator[tuple[Tensor, int]]:
+        steps, hop = count_steps(len(clip), self.sample_rate), round(self.sample_rate * STEP_SECONDS)
+        edges = np.linspace(0, steps, -(-steps // _CHUNK_STEPS) + 1).round().astype(int).tolist()
+        for first, last in pairwise(edges):
+            yield clip[first * hop : last * hop if last < steps else None], last - first
+
+    def _pool(self, chunk: Tensor, steps: int) -> Tensor:
+        audio, device = chunk[None].float(), chunk.device.type
+        if self.bfloat16_matrices and not _multiplies_bfloat16(device):
+            weights = {key: value.float() for key, value in self.model.named_parameters()}
+            states = torch.func.functional_call(self.model, weights, audio)
+        else:
+            with torch.autocast(device, torch.bfloat16, enabled=self.bfloat16_matrices):
+                states = self.model(audio)
+        frames = torch.stack([states[layer][0].float() for layer in self.layers], 1)
+        # In later layers a few frames are fifty times as long as the rest, and would be all that a mean holds.
+        frames = F.layer_norm(frames, frames.shape[2:])
+        centres = (np.arange(len(frames)) + 0.5) * len(chunk) / len(frames) / self.sample_rate
+        parts = frames.tensor_split(np.searchsorted(centres, np.arange(1, steps) * STEP_SECONDS).tolist())
+        pooled = []
+        for part in parts:
+            mean = part.mean(0)
+            pooled.append(torch.stack([mean, (part - mean).square().mean(0).sqrt()], 1))
+        return torch.stack(pooled)
+
+
+class _Whisper(nn.Module):
+    """Whisper's front end and encoder. The library's own refuse all lengths but 30 s."""
+
+    def __init__(self, model: Any, depth: int) -> None:
+        from transformers import WhisperFeatureExtractor
+
+        super().__init__()
+        encoder = model.encoder
+        self.filters = table(WhisperFeatureExtractor(model.config.num_mel_bins).mel_filters.T)
+        self.conv1, self.conv2, self.positions = encoder.conv1, encoder.conv2, encoder.embed_positions
+        self.layers = encoder.layers[:depth]
+
+    def forward(self, audio: Tensor) -> list[Tensor]:
+        with torch.autocast(audio.device.type, enabled=False):
+            window = torch.hann_window(_WHISPER_FFT, device=audio.device)
+            spectrum = torch.stft(audio, _WHISPER_FFT, _WHISPER_HOP, window=window, return_complex=True)
+            mel = (self.filters @ spectrum[..., :-1].abs().square()).clamp_min(1e-10).log10()
+            mel = (mel.maximum(mel.max() - 8) + 4) / 4
+        frames = F.gelu(self.conv2(F.gelu(self.conv1(mel)))).transpose(1, 2)
+        positions = self.positions.weight[: frames.shape[1]]
+        states = [(frames + positions).contiguous()]
+        for layer in self.layers:
+            states.append(layer(states[-1], None))
+        # The positions outweigh the sound, and their mean tells only a clip's length.
+        return [state - positions for state in states]
+
+
+class _Waveform(nn.Module):
+    """A model of the wav2vec 2.0 family."""
+
+    def __init__(self, model: Any, depth: int) -> None:
+        super().__init__()
+        self.model = model
+        # One more than is kept, since some models normalise their last layer's output.
+        model.encoder.layers = model.encoder.layers[
+            : depth + model.config.to_dict().get("do_stable_layer_norm", 0) or 1
+        ]
+        # Training alone uses this, and checkpoints that lack it get a random one, which would change the key.
+        model.masked_spec_embed = None
+
+    def forward(self, audio: Tensor) -> list[Tensor]:
+        return list(
+            self.model(
+                F.layer_norm(audio, audio.shape[1:], eps=1e-7), output_hidden_states=True
+            ).hidden_states
+        )
+
+
+def _create(name: str, pretrained: bool, trust_remote_code: bool, config: dict[str, Any] | None) -> Any:
+    try:
+        import transformers
+    except ImportError as error:
+        raise MerError(f'{name} needs the extra `encoders`: pip install "mer[encoders]"') from error
+
+    # Its report of unused decoder and head weights is nothing that a user can act on.
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    with downloading(name):
+        if pretrained or config is None:
+            config = transformers.PreTrainedConfig.get_config_dict(name)[0]
+        kind = config.get("model_type")
+        if kind in transformers.CONFIG_MAPPING:
+            built = transformers.CONFIG_MAPPING[kind].from_dict(dict(config))
+        elif "auto_map" not in config:
+            raise MerError(f"{name} is not a model that transformers knows.")
+        elif trust_remote_code:
+            built = transformers.AutoConfig.from_pretrained(name, trust_remote_code=True)
+        else:
+            raise MerError(
+                f"{name} runs Python code from its repository. If you trust it, set trust_remote_code."
+            )
+        options = {"trust_remote_code": trust_remote_code, "dtype": torch.float32}
+        if pretrained:
+            return transformers.AutoModel.from_pretrained(name, config=built, **options)
+        return transformers.AutoModel.from_config(built, **options)
+
+
+def _multiplies_bfloat16(device: str) -> bool:
+    """Elsewhere it is emulated, many times slower than float32."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,136 @@
+"""Kernel regressions on frozen features: the networks of the `best_*` recipes. They need no epochs."""
+
+from collections.abc import Iterable
+from typing import Any, TypedDict
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mer.messages import MerError
+from mer.nn.base import Batch, Feature, Inputs, Network, Output
+from mer.nn.curve_ridge import CurveRidge
+from mer.nn.descriptors import Descriptors
+from mer.nn.encoders import Encoder
+from mer.nn.layers import even_weights, weighted_sum
+from mer.nn.ridge import KernelRidge, Scaler
+from mer.nn.stages import Stages
+from mer.nn.summary import DESCRIPTORS, Summary
+from mer.spec import Spec
+
+_VARIATION = 1 / 3
+_SPAN = 20
+_SHARPNESS = torch.logspace(0, 1.5, 31)
+
+
+class Source(TypedDict):
+    """An encoder's name, the layers that are kept, and how much they count."""
+
+    name: str
+    layers: list[int]
+    share: float
+
+
+class Probe(Network):
+    """One Gaussian kernel over the time-averaged features, and a ridge regression for each output.
+
+    Args:
+        encoders: Pretrained audio encoders, as `mer.nn.encoders.Encoder` takes them.
+        spread: The part of each encoder's share that goes to the spread within steps, and not to the mean.
+        descriptor_share: How much the descriptors count; 0 leaves them out. Curves need them.
+        backbone: A convolutional timm model, whose first four stages see the mel spectrogram.
+        backbone_share: How much those count; 0 leaves them out.
+        match_spread: Stretch curves to the ratings' spread. Concordance rises, and so does the squared error.
+        sample_rate: The rate that the encoders take.
+        bfloat16: Halve the encoders' size, and their time on hardware that multiplies in bfloat16.
+        trust_remote_code: Allow encoders to run Python code from their repositories.
+        encoder_configs: Filled in when a model is saved, so that it loads without the hub.
+    """
+
+    jobs = ("clip", "curve", "class")
+
+    def __init__(
+        self,
+        encoders: list[Source],
+        spread: float = 0.5,
+        descriptor_share: float = 1.0,
+        backbone: str = "densenet121",
+        backbone_share: float = 1.0,
+        match_spread: bool = False,
+        sample_rate: int = 16000,
+        bfloat16: bool = True,
+        pretrained: bool = True,
+        trust_remote_code: bool = False,
+        encoder_configs: list[dict[str, Any]] | None = None,
+    ) -> None:
+        shares = {f"encoder{number}": source["share"] for number, source in enumerate(encoders)}
+        shares |= {"descriptors": descriptor_share, "stages": backbone_share}
+        if min(shares.values()) < 0 or not any(shares.values()) or not 0 <= spread <= 1:
+            raise MerError(
+                "Some feature's share must be positive, none negative, and spread between 0 and 1."
+            )
+        configs = encoder_configs or [{}] * len(encoders)
+        loaded = [
+            Encoder(
+                source["name"],
+                source["layers"],
+                sample_rate,
+                bfloat16,
+                pretrained,
+                trust_remote_code,
+                config or None,
+            )
+            for source, config in zip(encoders, configs, strict=True)
+        ]
+        features: dict[str, Feature] = dict(zip(shares, loaded, strict=False))
+        if descriptor_share:
+            features["descriptors"] = Descriptors(sample_rate, ["loudness", *DESCRIPTORS])
+        if backbone_share:
+            features["stages"] = Stages(sample_rate, backbone, 4, 64, 32, 1024, pretrained)
+        super().__init__(sample_rate, features)
+        self.settings["encoder_configs"] = [encoder.config for encoder in loaded]
+        self.summary, self.match_spread = Summary(features, shares, spread, _VARIATION), match_spread
+
+    def build(self, spec: Spec) -> None:
+        super().build(spec)
+        if spec.job != "curve":
+            self.scaler = Scaler(self.summary.weights)
+            self.head = KernelRidge(len(self.summary.weights), spec.outputs)
+        elif descriptors := self.named_features.get("descriptors"):
+            self.curve = CurveRidge(
+                self.summary, descriptors.dim, spec.outputs, _SPAN, match_spread=self.match_spread
+            )
+        else:
+            raise MerError("Curves need the descriptors: give descriptor_share a positive value.")
+
+    def prepare(self, train: Iterable[Batch]) -> None:
+        if self.spec.job == "curve":
+            return self.curve.fit(train)
+        parts = [(self._summarize(batch.inputs), batch.target, batch.group) for batch in train]
+        summaries, targets, groups = (torch.cat(part) for part in zip(*parts, strict=True))
+        rows = self.scaler.fit(summaries)
+        if self.spec.job == "class":
+            self._fit_classes(rows, targets, groups)
+        else:
+            self.head.fit(rows, targets, groups)
+
+    def forward(self, inputs: Inputs) -> Output:
+        if self.spec.job == "curve":
+            return Output(self.curve(inputs)[0].clamp(0, 1))
+        values = self.head(self.scaler(self._summarize(inputs)))
+        return Output(values if self.spec.job == "class" else values.clamp(0, 1), values)
+
+    def _summarize(self, inputs: Inputs) -> Tensor:
+        weights = even_weights(next(iter(inputs.values())).mask)
+        return self.summary(inputs, lambda values: weighted_sum(values, weights))
+
+    def _fit_classes(self, rows: Tensor, classes: Tensor, groups: Tensor) -> None:
+        """Regress on the classes' indicators, and scale the result into logits by its held-out cross-entropy."""
+        indicators = F.one_hot(classes, self.spec.outputs).float()
+        # Less each class's frequency, so that a common class has no head start.
+        held_out = self.head.fit(rows, indicators - indicators.mean(0), groups, one_penalty=True)
+        sharpness = min(
+            _SHARPNESS.tolist(), key=lambda value: float(F.cross_entropy(held_out * value, classes))
+        )
+        self.head.weights *= sharpness
+        self.head.bias *= sharpness

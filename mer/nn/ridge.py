@@ -1,0 +1,135 @@
+"""Ridge regressions that are solved in closed form, and choose their own penalty on held-out groups."""
+
+import torch
+from torch import Tensor
+
+from mer.nn.base import Fitted
+
+MOST_ANCHORS = 2048
+_PENALTIES = torch.logspace(-3, 3, 19, dtype=torch.float64)
+_MOST_DEVIATIONS = 4.0
+
+
+class Scaler(Fitted):
+    """Standardises each value, limits outliers, and weighs it. Rows then have a mean square length of about 1."""
+
+    mean: Tensor
+    scale: Tensor
+    weights: Tensor
+
+    def __init__(self, weights: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(len(weights)))
+        self.register_buffer("scale", torch.ones(len(weights)))
+        self.register_buffer("weights", (weights / weights.sum()).sqrt(), persistent=False)
+
+    def fit(self, rows: Tensor) -> Tensor:
+        """Fit on (rows, dim), and give them scaled."""
+        spread, self.mean = torch.std_mean(rows, 0, correction=0)
+        # A value that is constant in training tells nothing, whatever it is later.
+        self.scale = torch.where(spread > 1e-5, 1 / spread, 0.0)
+        return self(rows)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return ((rows - self.mean) * self.scale).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS) * self.weights
+
+
+class KernelRidge(Fitted):
+    """Regression with a Gaussian kernel on a `Scaler`'s rows.
+
+    It is exact for up to `MOST_ANCHORS` rows. Of more, all are fitted but only so many are kept as the
+    kernel's centres (Nyström's method), which bounds the time and the model's size.
+    """
+
+    anchors: Tensor
+    weights: Tensor
+    bias: Tensor
+
+    def __init__(self, dim: int, outputs: int, anchors: int = 1) -> None:
+        super().__init__()
+        self.register_buffer("anchors", torch.zeros(anchors, dim))
+        self.register_buffer("weights", torch.zeros(anchors, outputs))
+        self.register_buffer("bias", torch.zeros(outputs))
+
+    def fit(self, rows: Tensor, targets: Tensor, groups: Tensor, one_penalty: bool = False) -> Tensor:
+        """As `solve`. Gives each row's prediction by the model that was fitted without its group."""
+        self.anchors = rows[torch.linspace(0, len(rows) - 1, min(len(rows), MOST_ANCHORS)).round().long()]
+        values, vectors = torch.linalg.eigh(self._kernel(self.anchors).cpu().double())
+        whiten = (vectors * values.rsqrt())[:, values > 1e-6]
+        design = self._kernel(rows).cpu().double() @ whiten
+        weights, bias, held_out = solve(design, targets, groups, one_penalty)
+        self.weights, self.bias = (whiten @ weights).to(rows), bias.to(rows)
+        return held_out.to(rows)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self._kernel(rows) @ self.weights + self.bias
+
+    def _kernel(self, rows: Tensor) -> Tensor:
+        lengths = (rows * rows).sum(-1, keepdim=True) + (self.anchors * self.anchors).sum(1)
+        return torch.exp((2 * (rows @ self.anchors.T) - lengths) * 0.25)
+
+
+def solve(
+    design: Tensor, targets: Tensor, groups: Tensor, one_penalty: bool = False
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Ridge regression with a free intercept, at the penalty that best predicts each left-out group.
+
+    Args:
+        design: (rows, dim), with rows of a length near 1.
+        targets: (rows, outputs), NaN where not known.
+        groups: (rows,) numbers.
+        one_penalty: Choose one penalty for all outputs, as classes need, and not one for each.
+
+    Returns:
+        The (dim, outputs) weights, the (outputs,) bias and the (rows, outputs) held-out predictions.
+    """
+    design, targets, groups = design.cpu().double(), targets.cpu().double(), groups.cpu()
+    weights, bias = (
+        design.new_zeros(design.shape[1], targets.shape[1]),
+        design.new_full(targets.shape[1:], 0.5),
+    )
+    held_out = torch.full_like(targets, torch.nan)
+    patterns, pattern_of = targets.isfinite().unique(dim=1, return_inverse=True)
+    for number, known in enumerate(patterns.T):
+        if known.any():
+            outputs = pattern_of == number
+            solved = _solve(design[known], targets[known][:, outputs], groups[known], one_penalty)
+            weights[:, outputs], bias[outputs] = solved[:2]
+            held_out[known[:, None] & outputs] = solved[2].flatten()
+    return weights, bias, held_out
+
+
+def _solve(
+    design: Tensor, targets: Tensor, groups: Tensor, one_penalty: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    centre, mean = design.mean(0), targets.mean(0)
+    design, targets = design - centre, targets - mean
+    values, vectors = torch.linalg.eigh(design.T @ design)
+    rotated = design @ vectors
+    inverses = 1 / (values.clamp_min(0) + _PENALTIES[:, None])
+    solutions = inverses[..., None] * (rotated.T @ targets)
+    errors = _left_out(rotated, inverses, targets - rotated @ solutions, groups)
+    losses = errors.square().mean(1)
+    best = (losses.mean(1, keepdim=True).expand_as(losses) if one_penalty else losses).argmin(0)
+    outputs = torch.arange(len(best))
+    weights = vectors @ solutions[best, :, outputs].T
+    return weights, mean - centre @ weights, mean + targets - errors[best, :, outputs].T
+
+
+def _left_out(rotated: Tensor, inverses: Tensor, residuals: Tensor, groups: Tensor) -> Tensor:
+    """(penalties, rows, outputs) errors with each group left out in turn, from the hat matrix's blocks."""
+    _, groups, sizes = groups.unique(return_inverse=True, return_counts=True)
+    if len(sizes) == 1:
+        return (
+            _left_out(rotated, inverses, residuals, torch.arange(len(groups)))
+            if len(groups) > 1
+            else residuals
+        )
+    order, errors = groups.argsort(stable=True), torch.empty_like(residuals)
+    for size in sizes.unique().tolist():
+        members = order[sizes[groups[order]] == size].view(-1, size)
+        block = rotated[members]
+        for number, inverse in enumerate(inverses):
+            hat = (block * inverse) @ block.mT + 1 / len(rotated)
+            errors[number, members] = torch.linalg.solve(torch.eye(size) - hat, residuals[number, members])
+    return errors
