@@ -44,7 +44,7 @@ class EmotionData(LightningDataModule):
         horizon: Steps that a forecast looks ahead.
         horizon_audio: Let a forecast hear the steps that it forecasts.
         stride: Steps between training windows.
-        augment: Copies to add of each training clip: noise, stretch.
+        augment: Copies to add of each training clip: noise, stretch, faster, slower.
     """
 
     corpus: Corpus

@@ -1,4 +1,4 @@
-"""The forms in which a network hears a recording: as it is, or as a noisy or stretched copy."""
+"""The forms in which a network hears a recording: as it is, or as an augmented copy."""
 
 import zlib
 from dataclasses import dataclass
@@ -11,7 +11,10 @@ from torch import Tensor
 from mer.audio import without_silence
 from mer.data.recordings import Recording
 
-Augmentation = Literal["noise", "stretch"]
+Augmentation = Literal["noise", "stretch", "faster", "slower"]
+"""The last two play the audio at another speed, which also moves its pitch and formants."""
+
+_PLAYBACK_PERCENT: dict[str | None, int] = {"faster": 108, "slower": 92}
 _SPEEDS = (0.95, 1.05)
 _NOISE_DB = (25.0, 40.0)
 _N_FFT = 1024
@@ -36,7 +39,9 @@ class Take:
 
     @property
     def speed(self) -> float:
-        return np.random.default_rng(self.seed).uniform(*_SPEEDS) if self.augmentation == "stretch" else 1.0
+        if self.augmentation == "stretch":
+            return np.random.default_rng(self.seed).uniform(*_SPEEDS)
+        return _PLAYBACK_PERCENT.get(self.augmentation, 100) / 100
 
     def load(self, device: torch.device) -> Tensor:
         samples = self.recording.load()
@@ -45,6 +50,10 @@ class Take:
         audio = torch.tensor(samples, device=device)
         if self.augmentation == "noise":
             return _add_noise(audio, np.random.default_rng(self.seed))
+        if self.augmentation in _PLAYBACK_PERCENT:
+            from torchaudio.functional import resample
+
+            return resample(audio, _PLAYBACK_PERCENT[self.augmentation], 100)
         return _stretch(audio, self.speed) if self.augmentation == "stretch" else audio
 
     def follow(self, curve: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mer.nn.base import Batch, Inputs, Network, Output
+from mer.nn.base import Batch, Inputs, Network, Output, Steps
 from mer.nn.cepstra import Cepstra
 from mer.nn.layers import AdditivePooling, Bidirectional, Standardizer
 from mer.spec import Spec
@@ -23,6 +23,7 @@ class SABiLSTM(Network):
         stride: The convolution's stride, in frames of 10 ms.
         hidden: The LSTM's state in each direction.
         dropout: After the convolution and after the LSTM.
+        crop: Train on a random stretch of this many frames of each clip; 0 for whole clips.
         noise: The spread of the noise added to training frames, in standard deviations.
         offset: The same for a shift of the cepstrum that lasts a whole clip, as another voice would give.
         sample_rate: In Hz.
@@ -39,13 +40,14 @@ class SABiLSTM(Network):
         stride: int = 4,
         hidden: int = 128,
         dropout: float = 0.1,
+        crop: int = 0,
         noise: float = 0.0,
         offset: float = 0.0,
         sample_rate: int = 16000,
     ) -> None:
         feature = Cepstra(sample_rate, cepstra, order)
         super().__init__(sample_rate, {"cepstra": feature})
-        self.stride, self.noise, self.offset = stride, noise, offset
+        self.stride, self.crop, self.noise, self.offset = stride, crop, noise, offset
         self.scaler = Standardizer(feature.dim)
         self.dense = nn.Linear(feature.dim, width)
         self.convolution = nn.Conv1d(width, width, 2 * stride + 1, stride, padding=stride)
@@ -61,7 +63,7 @@ class SABiLSTM(Network):
         self.scaler.fit(batch.inputs["cepstra"] for batch in train)
 
     def forward(self, inputs: Inputs) -> Output:
-        frames, mask = inputs["cepstra"]
+        frames, mask = self._crop(inputs["cepstra"]) if self.training else inputs["cepstra"]
         frames = self.scaler(frames)
         if self.training:
             frames = self._perturb(frames)
@@ -73,6 +75,15 @@ class SABiLSTM(Network):
         embedding, attention = self.pooling(self.lstm(values, mask), mask)
         values = self.head(embedding).float()
         return Output(values.sigmoid() if self.spec.job == "clip" else values, embedding, attention)
+
+    def _crop(self, frames: Steps) -> Steps:
+        values, mask = frames
+        if not 0 < self.crop < mask.shape[1]:
+            return frames
+        room = (mask.sum(1, keepdim=True) - self.crop).clamp_min(0)
+        start = (torch.rand(room.shape, device=mask.device) * (room + 1)).long().minimum(room)
+        rows = start + torch.arange(self.crop, device=mask.device)
+        return Steps(values.take_along_dim(rows[..., None], 1), mask.gather(1, rows))
 
     def _perturb(self, frames: Tensor) -> Tensor:
         static = frames.shape[2] // 3

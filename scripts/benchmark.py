@@ -1,0 +1,57 @@
+"""Time `mer` beside its baselines: python scripts/benchmark.py --data data [--vibenet PATH] [ROW ...]
+
+`--data` holds soundtracks/, emodb/ and deam_excerpts/ (clips.csv and curves.csv over 10 s clips). Each side
+runs in turn, as a process of its own, and the table gives medians.
+"""
+
+import argparse
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks import prediction, training
+from benchmarks.measure import Bench
+
+from mer.messages import align
+
+CPU_ROWS = prediction.CPU_ROWS | training.CPU_ROWS
+GPU_ROWS = training.GPU_ROWS | prediction.GPU_ROWS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "rows", nargs="*", metavar="ROW", help=f"of {', '.join(CPU_ROWS | GPU_ROWS)}; by default all"
+    )
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument(
+        "--vibenet", type=Path, help="the vibenet command, from an environment with Python 3.12"
+    )
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--work", type=Path, help="keep the generated songs and the runs here")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(CPU_ROWS | GPU_ROWS):
+        parser.error(f"no such row: {', '.join(unknown)}")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(
+            options.data.resolve(),
+            (options.work or Path(scratch)).resolve(),
+            options.vibenet,
+            options.repeats,
+        )
+        table = [["work", "mer", "peak memory", "baseline", "peak memory", "ratio"]]
+        for name in options.rows or CPU_ROWS | GPU_ROWS:
+            if name in GPU_ROWS and len(bench.gpus) < (2 if name == "gpu_scaling" else 1):
+                table.append([name, "not measured", "", "", "", ""])
+                continue
+            for row in (CPU_ROWS | GPU_ROWS)[name](bench):
+                table.append(row.cells())
+                print(*table[-1], sep=" | ", flush=True)
+        print(
+            f"\n{bench.cores} cores ({platform.machine()}), {', '.join(bench.gpus) or 'no GPU'}\n{align(table)}"
+        )
+
+
+if __name__ == "__main__":
+    main()
