@@ -4,12 +4,11 @@ import difflib
 import logging
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-T = TypeVar("T")
 
 log = logging.getLogger("mer")
 
@@ -46,10 +45,10 @@ def align(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def progress(items: Iterable[T] | None, description: str, total: int | None = None) -> "tqdm[T]":
+def progress(items: Iterable[Any] | None, description: str, total: int | None = None) -> "tqdm[Any]":
     """A bar that shows once the loop has run for two seconds, and seldom moves in a log file."""
     from tqdm import tqdm
 
     quiet = not log.isEnabledFor(logging.INFO)
     interval = 0.2 if sys.stderr.isatty() else 15
-    return tqdm(items, description, total, leave=False, delay=2, mininterval=interval, disable=quiet)  # type: ignore[arg-type]
+    return tqdm(items, description, total, leave=False, delay=2, mininterval=interval, disable=quiet)

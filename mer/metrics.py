@@ -51,8 +51,10 @@ def rating_scores(predicted: np.ndarray, true: np.ndarray) -> Scores:
 
 def confusion(predicted: np.ndarray, true: np.ndarray, classes: int) -> np.ndarray:
     """(true, predicted) counts."""
-    pair = (torch.tensor(values, dtype=torch.long) for values in (predicted, true))
-    return classification.multiclass_confusion_matrix(*pair, max(2, classes)).numpy()[:classes, :classes]  # type: ignore[call-arg]
+    ours, theirs = (torch.tensor(values, dtype=torch.long) for values in (predicted, true))
+    return classification.multiclass_confusion_matrix(ours, theirs, max(2, classes)).numpy()[
+        :classes, :classes
+    ]
 
 
 def class_scores(predicted: np.ndarray, true: np.ndarray, classes: int) -> Scores:

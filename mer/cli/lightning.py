@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 import warnings
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -68,12 +69,10 @@ class Parsed(LightningCLI):
         if self.config.get("model.init_args.start_from"):
             self._adopt_saved_network()
 
-    @property
-    def settings(self) -> dict[str, Any]:  # type: ignore[override]
-        if not hasattr(self, "_settings"):
-            dumped = yaml.safe_load(self.parser.dump(self.config, skip_none=False, skip_validation=True))
-            self._settings = {key: value for key, value in dumped.items() if key not in _NOT_SAVED}
-        return self._settings
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        dumped = yaml.safe_load(self.parser.dump(self.config, skip_none=False, skip_validation=True))
+        return {key: value for key, value in dumped.items() if key not in _NOT_SAVED}
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         """As Lightning's, but `mer inspect` needs no model."""

@@ -30,7 +30,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command in ("--help", "-h"):
         commands = align([["", name, text] for name, (_, text) in _COMMANDS.items()])
         print(
-            f"usage: mer COMMAND [options]\n\nRecognise emotion in music.\n\n{commands}\n\n`mer COMMAND --help` says more."
+            "usage: mer COMMAND [options]",
+            "Recognise emotion in music.",
+            commands,
+            "`mer COMMAND --help` says more.",
+            sep="\n\n",
         )
         return 0
     if command == "--version":

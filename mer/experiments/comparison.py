@@ -42,7 +42,8 @@ def compare(folders: Mapping[str, Path], page: Path | None) -> str:
         run = _Run(name, folder.outcome(), folder.scores(), flatten(folder.config()))
         sets[run.outcome.spec.job, outputs(run.outcome.spec), _items(run.outcome)].append(run)
     lines = [
-        "Runs are ranked by validation score. The gap to the best is that of the test score, by a paired bootstrap over groups."
+        "Runs are ranked by validation score. "
+        "The gap to the best is that of the test score, by a paired bootstrap over groups."
     ]
     if len(sets) > 1:
         differing = [len({key[place] for key in sets}) > 1 for place in range(3)]
@@ -56,7 +57,8 @@ def compare(folders: Mapping[str, Path], page: Path | None) -> str:
             key=lambda run: -np.inf if (score := run.scores.get("val/score")) is None else score, reverse=True
         )
         first = runs[0].outcome
-        title = f"{number}. {JOB_NAMES[first.spec.job]}: {first.details['data']}, {first.predictions['id'].nunique()} {first.scored} clips"
+        title = f"{number}. {JOB_NAMES[first.spec.job]}: {first.details['data']}, "
+        title += f"{first.predictions['id'].nunique()} {first.scored} clips"
         sections[title], plots[f"{number}. Scores and learning curves"] = _rows(runs), _plot(runs)
     page = page or RunFolder.choose(None, "compare").path / "comparison.html"
     write_page(page, "Comparison", lines, sections, plots)

@@ -61,7 +61,7 @@ def evaluate(model: Model, name: str, data: dict[str, Any], run_dir: str | None)
             # A silent step has no prediction, so it is not scored.
             items.loc[np.isnan(values[:, 0]), list(spec.targets)] = np.nan
         baselines = predictions.constant_baseline(spec, train or clips, len(items))
-        details = {
+        details: dict[str, Any] = {
             "data": f"{data['source']} {Path(data['root'] or '').name}",
             "protocol": protocol,
             "notes": notes,
@@ -139,7 +139,8 @@ def _align(
                 "" if manifest.scales else ", the range of its ratings; --data.scale states the true bounds"
             )
             notes.append(
-                f"The model's {target}, {ours[0]:g} to {ours[1]:g}, is mapped to the data's {theirs[0]:g} to {theirs[1]:g}{advice}."
+                f"The model's {target}, {ours[0]:g} to {ours[1]:g}, "
+                f"is mapped to the data's {theirs[0]:g} to {theirs[1]:g}{advice}."
             )
     return replace(own, job=_JOBS[manifest.kind], targets=manifest.targets, scales=tuple(scales)), sources
 

@@ -22,8 +22,15 @@ from mer.metrics import Scores
 from mer.spec import Spec
 
 FORMAT_VERSION = 1
-_OWN_NAMES = ("config.yaml", "run.json", "metrics.json", "predictions.csv", "validation.csv", "baselines.csv")
-_OWN_NAMES += ("details.json", "report.html", "checkpoints", "model", "folds", "study.json")  # type: ignore[assignment]
+_OWN_NAMES: tuple[str, ...] = (
+    "config.yaml",
+    "run.json",
+    "metrics.json",
+    "predictions.csv",
+    "validation.csv",
+    "baselines.csv",
+)
+_OWN_NAMES += ("details.json", "report.html", "checkpoints", "model", "folds", "study.json")
 _LIBRARIES = {"mer", "torch", "torchaudio", "lightning", "timm", "nnaudio", "torchmetrics", "transformers"}
 _LIBRARIES |= {"av", "numpy", "scikit-learn"}
 
@@ -176,7 +183,7 @@ class RunFolder:
         record = self._record()
         old, new = flatten(self.config() if (self.path / "config.yaml").exists() else config), flatten(config)
         # A run may go on with other hardware or logging, and a single fit for more epochs.
-        free = (
+        free: tuple[str, ...] = (
             "trainer.accelerator",
             "trainer.devices",
             "trainer.strategy",
@@ -186,7 +193,7 @@ class RunFolder:
         free += (
             "data.root",
             *(["trainer.max_epochs"] if command == "fit" and not config.get("fold") else []),
-        )  # type: ignore[assignment]
+        )
         changed = [
             key
             for key in sorted(old.keys() & new.keys())

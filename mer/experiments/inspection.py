@@ -26,7 +26,8 @@ def inspect(data: EmotionData, task: Task | None, folds: int | None) -> tuple[st
     groups = len({clip.group for clip in listed.clips})
     sections = [
         f"{data.description}: {len(listed.clips)} clips with {kind}, in {groups} groups by {listed.grouped_by}.\n"
-        f"Audio: {len(corpus.recordings)} usable, {len(missing)} missing, {len(corpus.faults) - len(missing)} unreadable.",
+        f"Audio: {len(corpus.recordings)} usable, {len(missing)} missing, "
+        f"{len(corpus.faults) - len(missing)} unreadable.",
         *corpus.manifest.notes,
         _durations(corpus),
         _classes(listed) if kind == "classes" else _ratings(listed),
@@ -68,7 +69,7 @@ def _ratings(manifest: Manifest) -> str:
     if not (at := plane(manifest.targets)):
         return align(rows)
     points = ratings[:, list(at)][np.isfinite(ratings[:, list(at)]).all(1)]
-    counts, across, up = np.histogram2d(*points.T, _GRID, [scales[i] for i in at])
+    counts, across, up = np.histogram2d(points[:, 0], points[:, 1], _GRID, [scales[i] for i in at])
     grid = [
         [f"{up[row]:.2g} to {up[row + 1]:.2g}", *(f"{n:.0f}" for n in counts[:, row])]
         for row in reversed(range(_GRID))
@@ -78,6 +79,7 @@ def _ratings(manifest: Manifest) -> str:
         1, counts.sum()
     )
     return (
-        f"{align(rows)}\n\nRatings on the plane, {manifest.targets[at[0]]} across and {manifest.targets[at[1]]} up:\n{align(grid)}\n"
+        f"{align(rows)}\n\n"
+        f"Ratings on the plane, {manifest.targets[at[0]]} across and {manifest.targets[at[1]]} up:\n{align(grid)}\n"
         f"Quadrants: happy {happy:.0%}, tense {tense:.0%}, sad {sad:.0%}, calm {calm:.0%}."
     )

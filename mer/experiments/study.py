@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +44,10 @@ class Study:
     @classmethod
     def read(cls, path: Path) -> "Study":
         try:
-            stored = {"title": path.stem} | yaml.safe_load(path.read_bytes())
+            stored: dict[str, Any] = {"title": path.stem} | yaml.safe_load(path.read_bytes())
             variations = [Variation(**each | {"name": str(each["name"])}) for each in stored["variations"]]
-            study = cls(**stored | {"variations": variations})
+            stored["variations"] = variations
+            study = cls(**stored)
             for settings in (study.settings, *(variation.settings for variation in variations)):
                 _options(settings)
             if not variations or not all(isinstance(seed, int) for seed in study.seeds):
@@ -58,7 +59,7 @@ class Study:
         if len({variation.name for variation in variations}) < len(variations):
             raise MerError(f"{path} gives two variations the same name.")
         beside = path.parent / study.recipe
-        return cls(**vars(study) | {"recipe": str(beside.resolve())}) if beside.is_file() else study
+        return replace(study, recipe=str(beside.resolve())) if beside.is_file() else study
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,8 @@ def run_trials(
     # Forking a server that has done the imports saves seconds a run.
     context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
     context.set_forkserver_preload(["mer.cli.train", "mer.experiments.plots", "timm"])
-    free, running, reasons = list(devices), {}, {}
+    free, reasons = list(devices), {}
+    running: dict[Any, tuple[Any, Trial, str | None]] = {}
     try:
         while pending or running:
             while pending and free:

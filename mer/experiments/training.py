@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -35,7 +36,9 @@ class Recipe(Protocol):
     """A parsed configuration, which makes fresh objects for each fold."""
 
     name: str
-    settings: dict[str, Any]
+
+    @property
+    def settings(self) -> dict[str, Any]: ...
 
     def make_task(self) -> Task: ...
 
@@ -77,11 +80,11 @@ def crossval(recipe: Recipe, run_dir: str | None) -> RunFolder:
     with _claimed(recipe, data, "crossval", run_dir, resume=True) as folder:
         folds = [folder.fold(number + 1) for number in range(len(data.splits))]
         for number, (fold, split) in enumerate(zip(folds, data.splits, strict=True), 1):
-            if ranks.on_first(lambda fold=fold: fold.finished):  # type: ignore[misc]
+            if ranks.gather(fold.finished)[0]:
                 continue
             log.info(f"Fold {number} of {len(folds)}")
             settings = recipe.settings | {"fold": number}
-            ranks.on_first(lambda f=fold, s=settings: f.start("fit", s, data.corpus.digest, resume=True))  # type: ignore[misc]
+            ranks.on_first(partial(fold.start, "fit", settings, data.corpus.digest, resume=True))
             task = recipe.make_task() if task.built else task
             data.select(split)
             resumed = fold.last if ranks.on_first(fold.last.exists) and task.learns else None

@@ -31,6 +31,7 @@ class Model:
         self._workers = (
             len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         )
+        self._run: Callable[[np.ndarray], np.ndarray]
         if folder == PACKAGED and device in ("auto", "cpu"):
             from mer.inference.runtime import OnnxEngine
 
@@ -44,7 +45,7 @@ class Model:
     def predict(self, source: np.ndarray, sample_rate: int) -> Prediction: ...
 
     @overload
-    def predict(self, source: File) -> Prediction: ...
+    def predict(self, source: File) -> Prediction: ...  # type: ignore[overload-overlap]
 
     @overload
     def predict(self, source: Iterable[File]) -> list[Prediction]: ...

@@ -36,13 +36,13 @@ class Batch(NamedTuple):
     Attributes:
         target: Ratings on 0..1, (batch, targets) or (batch, steps, targets), NaN where not rated; or
             class numbers, (batch,).
-        index: (batch,) each item's number within its part of the split.
+        item: (batch,) each item's number within its part of the split.
         group: (batch,) each item's group, as a number.
     """
 
     inputs: Inputs
     target: Tensor
-    index: Tensor
+    item: Tensor
     group: Tensor
 
 
@@ -113,7 +113,9 @@ class Feature(Configured):
     def key(self) -> str:
         """A hash of all that shapes the values: class, version, settings and weights."""
         settings = {name: value for name, value in self.settings.items() if name != "pretrained"}
-        digest = hashlib.sha256(json.dumps([self.class_path, self.version, settings], sort_keys=True).encode())
+        digest = hashlib.sha256(
+            json.dumps([self.class_path, self.version, settings], sort_keys=True).encode()
+        )
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
         return digest.hexdigest()[:32]
@@ -162,7 +164,9 @@ class Network(Configured):
 class Fitted(nn.Module):
     """A module whose buffers take their sizes from the data, and so from the file that they are loaded from."""
 
-    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
         for name, buffer in self.named_buffers(recurse=False):
             if prefix + name in state_dict:
                 setattr(self, name, torch.empty_like(state_dict[prefix + name], device=buffer.device))

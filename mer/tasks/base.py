@@ -124,7 +124,7 @@ class Task(LightningModule):
         results: dict[int, np.ndarray] = {}
         for batch in batches:
             if (values := getattr(self(batch), field)) is not None:
-                results |= zip(batch.index.tolist(), values.cpu().numpy(), strict=True)
+                results |= zip(batch.item.tolist(), values.cpu().numpy(), strict=True)
         return [results[item] for item in sorted(results)]
 
     def setup(self, stage: str) -> None:
@@ -183,7 +183,7 @@ class Task(LightningModule):
             self._plateau["waited"] += 1
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self._outputs.append((batch.index, self(batch).values, batch.target))
+        self._outputs.append((batch.item, self(batch).values, batch.target))
 
     test_step = validation_step
 

@@ -10,7 +10,8 @@ from tests.support import mer, small
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from mer.cli.main import main; main(['--help']); assert not {'numpy', 'torch'} & set(sys.modules)"
+    code = "import sys; from mer.cli.main import main; main(['--help']);"
+    code += "assert not {'numpy', 'torch'} & set(sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0 and "crossval" in done.stdout
 

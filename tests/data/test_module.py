@@ -114,7 +114,7 @@ def test_a_window_too_long_for_the_songs_says_so(data):
 def test_an_epoch_holds_each_item_once_in_an_order_of_its_own(data, bucket):
     examples = opened(data / "clips.csv", "clip").examples("train")
     orders = [
-        [i for b in ShuffledLoader(examples, 4, 0, lambda e=e: e, bucket) for i in b.index.tolist()]
+        [i for b in ShuffledLoader(examples, 4, 0, lambda e=e: e, bucket) for i in b.item.tolist()]
         for e in (0, 0, 1)
     ]
     assert sorted(orders[0]) == list(range(len(examples)))

@@ -1,0 +1,142 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mer as package
+from mer.audio import decode
+from mer.inference import streaming
+from mer.inference.card import PACKAGED
+from tests.support import RATE, encode, mer, music, scores, write_wav
+
+
+@pytest.fixture
+def songs(in_tmp):
+    for number, name in enumerate(("b/2.wav", "a/1.WAV", "=SUM(A1).wav")):
+        write_wav(in_tmp / "songs" / name, music(4 - number, number))
+    return "songs"
+
+
+def read(capsys):
+    captured = capsys.readouterr()
+    return pd.read_csv(io.StringIO(captured.out)), captured.err
+
+
+def test_formats_agree_and_the_table_names_its_scale(songs, capsys):
+    assert mer("predict", songs, "--format", "csv") == 0
+    table, _ = read(capsys)
+    assert list(table) == ["file", "valence", "arousal"]
+    assert list(table["file"]) == ["songs/=SUM(A1).wav", "songs/a/1.WAV", "songs/b/2.wav"]
+    assert mer("predict", songs, "--format", "json", "--curve") == 0
+    records = json.loads(capsys.readouterr().out)
+    assert [record["valence"] for record in records] == list(table["valence"])
+    assert records[0]["curve"]["time"] == [0.5, 1, 1.5, 2]
+    assert np.mean(records[0]["curve"]["arousal"]) == pytest.approx(records[0]["arousal"], abs=1e-5)
+    assert mer("predict", songs) == 0
+    header, first, *_ = capsys.readouterr().out.splitlines()
+    assert "valence (-1 to 1)" in header and first.endswith(records[0]["quadrant"])
+
+
+def test_a_formula_as_a_name_stays_text(songs, capsys, monkeypatch):
+    monkeypatch.chdir(songs)
+    assert mer("predict", "=SUM(A1).wav", "--format", "csv") == 0
+    assert read(capsys)[0]["file"][0] == "'=SUM(A1).wav"
+
+
+def test_bad_files_are_named_and_the_others_done(songs, in_tmp, capsys):
+    (in_tmp / songs / "a" / "bad.mp3").write_text("words")
+    write_wav(in_tmp / songs / "quiet.wav", np.zeros(RATE))
+    assert mer("predict", songs, "gone.mp3", "songs/b/2.wav", "--format", "csv") == 1
+    table, errors = read(capsys)
+    assert table["valence"].notna().tolist() == [True, True, True, False]
+    assert all(
+        words in errors for words in ("bad.mp3: not audio", "gone.mp3: no such file", "quiet.wav: silent")
+    )
+
+
+def test_output_and_plots_replace_nothing_unless_asked(songs, in_tmp):
+    (in_tmp / "out.csv").write_text("mine")
+    assert mer("predict", songs, "--output", "out.csv") == 1
+    assert (in_tmp / "out.csv").read_text() == "mine"
+    (in_tmp / "1.png").write_text("mine")
+    assert mer("predict", "songs/a", "--output", "out.csv", "--overwrite", "--curve", "--plot", ".") == 0
+    assert list(pd.read_csv("out.csv")) == ["file", "time", "valence", "arousal"]
+    assert (in_tmp / "1.png").read_text() == "mine"
+    assert (in_tmp / "1-2.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_class_model_gives_probabilities_and_no_curve(songs, trained, capsys):
+    run = trained("sa_bilstm")
+    capsys.readouterr()
+    assert mer("predict", songs, "--model", run, "--format", "csv", "--plot", "plots") == 0
+    assert list(read(capsys)[0]) == ["file", "label", "NA", "high", "low"]
+    assert mer("predict", songs, "--model", run, "--curve") == 1
+
+
+def test_the_packaged_model_needs_no_torch(songs):
+    code = "import sys; from mer.cli.main import main; assert main(sys.argv[1:]) == 0 and 'torch' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", code, "predict", songs]).returncode == 0
+
+
+def test_the_packaged_graph_is_its_torch_model_and_chunks_change_nothing(tmp_path, monkeypatch):
+    song = np.concatenate([music(10, seed, level=0.04 * (1 + seed)) for seed in range(7)])
+    (tmp_path / "model").symlink_to(PACKAGED)
+    whole = package.load(tmp_path, device="cpu").predict(song, RATE).curve
+    monkeypatch.setattr(streaming, "CHUNK_STEPS", 40)
+    np.testing.assert_allclose(package.load().predict(song, RATE).curve, whole, atol=5e-3)
+    assert sum(path.stat().st_size for path in PACKAGED.iterdir()) <= 25e6
+
+
+def test_silence_inside_a_song_leaves_the_rest_right():
+    model, song = package.load(), music(40)
+    plain, broken = (
+        model.predict(audio, RATE) for audio in (song, np.insert(song, 20 * RATE, np.zeros(30 * RATE)))
+    )
+    assert np.isnan(broken.curve[:, 0]).tolist() == [False] * 40 + [True] * 60 + [False] * 40
+    assert broken.values == pytest.approx(plain.values, abs=0.05)
+
+
+def test_real_songs_rate_alike_in_any_encoding(real_data, tmp_path):
+    forms = [
+        ("wav", "pcm_s16le", 22050, 1),
+        ("wav", "pcm_s24le", 96000, 2),
+        ("mp3", "libmp3lame", 44100, 2),
+        ("opus", "libopus", 48000, 1),
+    ]
+    for song in sorted((real_data / "deam" / "MEMD_audio").iterdir())[::17]:
+        files = [
+            encode(
+                tmp_path / f"{rate}.{end}",
+                np.tile(decode(song, rate)[: 20 * rate], (channels, 1)),
+                rate,
+                codec,
+            )
+            for end, codec, rate, channels in forms
+        ]
+        assert (
+            np.ptp([list(found.values.values()) for found in package.load().predict(files)], axis=0).max()
+            <= 0.05
+        )
+
+
+def test_evaluation_knows_the_songs_whose_excerpts_the_packaged_model_heard(real_data, tmp_path):
+    options = ["--data.source=deam", f"--data.root={real_data / 'deam'}", "--data.skip_missing=true"]
+    assert mer("evaluate", *options, "--run_dir", tmp_path) == 0
+    held_out = set((real_data / "splits" / "deam_music2emo" / "test.txt").read_text().split())
+    fresh = held_out & {path.stem for path in (real_data / "deam" / "MEMD_audio").iterdir()}
+    assert (scores(tmp_path)["clips/scored"], scores(tmp_path)["clips/seen"]) == (len(fresh), 50 - len(fresh))
+
+
+@pytest.mark.parametrize(
+    ("recipe", "table"), [("cba", "clips.csv"), ("enmi_audio", "curves.csv"), ("sa_bilstm", "classes.csv")]
+)
+def test_training_can_start_from_the_packaged_model(data, tmp_path, recipe, table):
+    options = [f"--data.root={data / table}", "--model.start_from=packaged", "--trainer.max_epochs=1"]
+    assert mer("fit", "--config", recipe, *options, "--run_dir", tmp_path) == 0
+    model = package.load(tmp_path)
+    assert model.card.class_path == package.load().card.class_path
+    assert np.isfinite(list(model.predict(music(2), RATE).values.values())).all()
