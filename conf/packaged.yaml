@@ -3,7 +3,7 @@ model:
   class_path: mer.tasks.CurveTask
   init_args:
     # The regressions are solved before the first epoch. Only runs that start from this model train its head.
-    lr: 0.0
+    lr: 1.0e-12
     network:
       class_path: mer.nn.compact.Compact
 data:

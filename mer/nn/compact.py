@@ -8,15 +8,16 @@ from torch import nn
 
 from mer.nn.base import Batch, Feature, Inputs, Network, Output
 from mer.nn.curve_ridge import CurveRidge
-from mer.nn.descriptors import Descriptors
+from mer.nn.descriptors import GROUPS, Descriptors
 from mer.nn.ridge import MOST_ANCHORS, KernelRidge
 from mer.nn.stages import Stages
 from mer.nn.summary import DESCRIPTORS, Summary
 from mer.spec import Spec
 
 _SAMPLE_RATE = 16000
-# The contrasts sort each spectrum, which would take a fifth of the whole model's time.
-_DESCRIPTORS = tuple(name for name in DESCRIPTORS if not name.endswith("contrast"))
+# These would add a third to the model's time, and nothing to its validation scores.
+_LEFT_OUT = ("contrast", "band_contrast", "flatness", "rolloff", "roughness", "bandwidth", *GROUPS["vibrato"])
+_DESCRIPTORS = tuple(name for name in DESCRIPTORS if name not in _LEFT_OUT)
 _SPAN, _DESCRIPTOR_STEPS = 10, 22
 _CURVES, _COMPONENTS = 2, 192
 
@@ -35,7 +36,7 @@ class Compact(Network):
     def __init__(self, pretrained: bool = True) -> None:
         features: dict[str, Feature] = {
             "descriptors": Descriptors(_SAMPLE_RATE, ["loudness", *_DESCRIPTORS]),
-            "stages": Stages(_SAMPLE_RATE, "efficientnet_b0", 4, 64, 16, 1024, pretrained),
+            "stages": Stages(_SAMPLE_RATE, "efficientnet_b0", 4, 64, 32, 512, pretrained).antialias(),
         }
         super().__init__(_SAMPLE_RATE, features)
         summary = Summary(features, dict.fromkeys(features, 1.0), spread=0, variation=0)

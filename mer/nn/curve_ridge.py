@@ -1,4 +1,4 @@
-"""A curve as the sum of two regressions: the mood of the seconds around a step, and the step's departure from it."""
+"""A curve from two regressions: the mood of the seconds around a step, and the step's departure from it."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -92,7 +92,7 @@ class CurveRidge(nn.Module):
         rows = self.change_scaler.fit(torch.cat(changes))
         pieces = torch.cat([torch.full((len(piece),), number) for number, piece in enumerate(changes)])
         spreads = torch.stack([_spread(piece) for piece in departures])
-        # A flat piece is a clip's one rating, repeated. The others count about equally, however far they move.
+        # A flat piece is a clip's one rating, repeated. The others count about equally, lively or not.
         spreads = spreads.where(spreads > 1e-6, torch.nan)
         usual = spreads.nanmean(0)
         targets = torch.cat(departures) * (2 * usual / (spreads + usual))[pieces]

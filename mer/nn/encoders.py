@@ -61,7 +61,7 @@ class Encoder(Feature):
         else:
             raise MerError(f"{name} is neither Whisper nor an encoder of waveforms such as wav2vec 2.0.")
         self.dim = len(layers) * 2 * model.config.hidden_size
-        self.config = config or json.loads(model.config.to_json_string(use_diff=False))
+        self.config = json.loads(model.config.to_json_string(use_diff=False))
         self.config.pop("transformers_version", None)
         # Where the model came from does not shape the values, so it stays out of the cache's key.
         self.settings |= {"config": None, "trust_remote_code": False}
@@ -92,7 +92,7 @@ class Encoder(Feature):
             with torch.autocast(device, torch.bfloat16, enabled=self.bfloat16_matrices):
                 states = self.model(audio)
         frames = torch.stack([states[layer][0].float() for layer in self.layers], 1)
-        # In later layers a few frames are fifty times as long as the rest, and would be all that a mean holds.
+        # In later layers a few frames are fifty times as long as the rest, and would swamp a mean.
         frames = F.layer_norm(frames, frames.shape[2:])
         centres = (np.arange(len(frames)) + 0.5) * len(chunk) / len(frames) / self.sample_rate
         parts = frames.tensor_split(np.searchsorted(centres, np.arange(1, steps) * STEP_SECONDS).tolist())
@@ -136,19 +136,15 @@ class _Waveform(nn.Module):
     def __init__(self, model: Any, depth: int) -> None:
         super().__init__()
         self.model = model
-        # One more than is kept, since some models normalise their last layer's output.
-        model.encoder.layers = model.encoder.layers[
-            : depth + model.config.to_dict().get("do_stable_layer_norm", 0) or 1
-        ]
+        # The large models normalise their last layer's output, so one more must follow those that are used.
+        depth += getattr(model.config, "do_stable_layer_norm", False)
+        model.encoder.layers = model.encoder.layers[: max(1, depth)]
         # Training alone uses this, and checkpoints that lack it get a random one, which would change the key.
         model.masked_spec_embed = None
 
     def forward(self, audio: Tensor) -> list[Tensor]:
-        return list(
-            self.model(
-                F.layer_norm(audio, audio.shape[1:], eps=1e-7), output_hidden_states=True
-            ).hidden_states
-        )
+        standard = F.layer_norm(audio, audio.shape[1:], eps=1e-7)
+        return list(self.model(standard, output_hidden_states=True).hidden_states)
 
 
 def _create(name: str, pretrained: bool, trust_remote_code: bool, config: dict[str, Any] | None) -> Any:
@@ -163,9 +159,11 @@ def _create(name: str, pretrained: bool, trust_remote_code: bool, config: dict[s
     with downloading(name):
         if pretrained or config is None:
             config = transformers.PreTrainedConfig.get_config_dict(name)[0]
+        # An attention or expert implementation may name a repository of kernels, which is code too.
+        config = {key: value for key, value in config.items() if "_implementation" not in key}
         kind = config.get("model_type")
         if kind in transformers.CONFIG_MAPPING:
-            built = transformers.CONFIG_MAPPING[kind].from_dict(dict(config))
+            built = transformers.CONFIG_MAPPING[kind].from_dict(config)
         elif "auto_map" not in config:
             raise MerError(f"{name} is not a model that transformers knows.")
         elif trust_remote_code:

@@ -125,7 +125,7 @@ class Probe(Network):
         return self.summary(inputs, lambda values: weighted_sum(values, weights))
 
     def _fit_classes(self, rows: Tensor, classes: Tensor, groups: Tensor) -> None:
-        """Regress on the classes' indicators, and scale the result into logits by its held-out cross-entropy."""
+        """Regress on the classes' indicators, and scale that into logits by its held-out cross-entropy."""
         indicators = F.one_hot(classes, self.spec.outputs).float()
         # Less each class's frequency, so that a common class has no head start.
         held_out = self.head.fit(rows, indicators - indicators.mean(0), groups, one_penalty=True)

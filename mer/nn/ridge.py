@@ -11,7 +11,7 @@ _MOST_DEVIATIONS = 4.0
 
 
 class Scaler(Fitted):
-    """Standardises each value, limits outliers, and weighs it. Rows then have a mean square length of about 1."""
+    """Standardises each value, limits outliers, and weighs it. Rows then have a length of about 1."""
 
     mean: Tensor
     scale: Tensor
@@ -65,8 +65,9 @@ class KernelRidge(Fitted):
         return self._kernel(rows) @ self.weights + self.bias
 
     def _kernel(self, rows: Tensor) -> Tensor:
-        lengths = (rows * rows).sum(-1, keepdim=True) + (self.anchors * self.anchors).sum(1)
-        return torch.exp((2 * (rows @ self.anchors.T) - lengths) * 0.25)
+        anchors = self.anchors.T
+        lengths = (rows * rows).sum(-1, keepdim=True) + (anchors * anchors).sum(0)
+        return torch.exp((2 * (rows @ anchors) - lengths) * 0.25)
 
 
 def solve(

@@ -49,8 +49,8 @@ class Stages(Feature):
         self.step, self.bands, self.frames = round(sample_rate * STEP_SECONDS), bands, frames
         if self.step % frames or frames % 2**depth or bands % (_REGISTERS * 2**depth):
             raise MerError(
-                f"With {depth} stages, frames must be a multiple of {2**depth} that divides {self.step}, and bands "
-                f"a multiple of {_REGISTERS * 2**depth}; they are {frames} and {bands}."
+                f"With {depth} stages, frames must be a multiple of {2**depth} that divides {self.step}, "
+                f"and bands a multiple of {_REGISTERS * 2**depth}; they are {frames} and {bands}."
             )
         self.spectrogram = Spectrogram("mel", sample_rate, bands, n_fft, self.step // frames)
         with downloading(name):
@@ -67,12 +67,14 @@ class Stages(Feature):
                 block.se = _ColumnExcite(block.se)
         self.model.to(memory_format=torch.channels_last)
         self.strides: list[int] = self.model.feature_info.reduction()
+        if self.strides != [2 ** (stage + 1) for stage in range(depth)]:
+            raise MerError(f"{name} has the strides {self.strides}, but each stage must halve the image.")
         self.sizes = [2 * _REGISTERS * channels for channels in self.model.feature_info.channels()]
         self.dim = sum(self.sizes)
         self.eval()
 
     def antialias(self) -> Self:
-        """Low-pass in time before each halving, so that a codec's delay of some milliseconds changes little."""
+        """Low-pass in time before each halving, so that a codec's delay of 25 ms changes little."""
         for layer in self.model.modules():
             if isinstance(layer, nn.Conv2d) and layer.stride[1] > 1:
                 shifted = [F.pad(layer.weight.detach(), (shift, 2 - shift)) for shift in (0, 1, 1, 2)]
@@ -110,7 +112,7 @@ class Stages(Feature):
 
 
 class _ColumnExcite(nn.Module):
-    """Squeeze-and-excitation from each column alone. From the whole image, every step would hear the whole song."""
+    """Squeeze-and-excitation from each column alone. Otherwise each step would hear the whole song."""
 
     def __init__(self, excite: Any) -> None:
         super().__init__()
