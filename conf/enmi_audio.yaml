@@ -3,16 +3,15 @@ model:
   class_path: mer.tasks.CurveTask
   init_args:
     loss: mse
-    lr: 0.0002
-    schedule: plateau
-    patience: 10
+    lr: 0.0001
+    schedule: cosine
     network:
       class_path: mer.nn.enmi.ENMI
 data:
   context: 20
   stride: 10
-  batch_size: 32
+  batch_size: 16
   test_share: 0.1
   val_share: 0.2
 trainer:
-  max_epochs: 20
+  max_epochs: 8

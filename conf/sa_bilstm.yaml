@@ -3,15 +3,22 @@ model:
   class_path: mer.tasks.ClassTask
   init_args:
     classifier: svm
-    lr: 0.001
+    label_smoothing: 0.1
+    lr: 0.003
+    weight_decay: 0.05
+    schedule: cosine
     patience: 20
     network:
       class_path: mer.nn.sa_bilstm.SABiLSTM
       init_args:
         cepstra: lpmfcc
         dropout: 0.1
+        crop: 100
+        noise: 0.3
+        offset: 0.3
 data:
   batch_size: 32
-  bucket: true
+  augment: [faster, slower]
+  val_share: 0.11
 trainer:
-  max_epochs: 60
+  max_epochs: 20

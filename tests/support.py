@@ -24,7 +24,7 @@ SMALL = {
         "--model.network.hidden=8",
         "--data.batch_size=8",
     ],
-    "enmi": [*_SMALL_ENMI, "--data.batch_size=16"],
+    "enmi": [*_SMALL_ENMI, "--data.batch_size=16", "--data.stride=1"],
     "enmi_audio": [*_SMALL_ENMI, "--data.context=4", "--data.stride=2", "--data.batch_size=8"],
     "sa_bilstm": ["--model.network.width=16", "--model.network.hidden=8", "--data.batch_size=8"],
 }

@@ -52,7 +52,7 @@ class ENMI(Network):
         heads: int = 8,
         layers: int = 2,
         dropout: float = 0.1,
-        image_dropout: float = 0.5,
+        image_dropout: float = 0.7,
         audio_dropout: float = 0.1,
         sample_rate: int = 22050,
     ) -> None:
@@ -95,6 +95,7 @@ class ENMI(Network):
         audio = self._audio(inputs)
         if self.spec.job == "curve":
             assert audio is not None
+            audio = Steps(self.audio_dropout(audio.values), audio.mask)
             return Output(self.head.as_level(self.informer(audio, audio)))
 
         past, context, horizon = inputs["past"].values, self.spec.context, self.spec.horizon
@@ -106,19 +107,23 @@ class ENMI(Network):
         # The horizon's steps hold the last label, and no audio unless the spec allows it.
         values = torch.cat([labels, labels[:, -1:].expand(-1, horizon, -1)], 1)
         if audio is not None:
-            heard = audio.values * audio.mask[..., None]
+            heard = audio.values
+            if self.predicts_change:
+                # Labels move when the sound does; its level only lets the network tell songs apart.
+                heard = heard - heard[:, :context].mean(1, keepdim=True)
+            heard = self.audio_dropout(heard) * audio.mask[..., None]
             values = torch.cat([F.pad(heard, (0, 0, 0, context + horizon - heard.shape[1])), values], -1)
         decoded = self.informer(full_mask(values[:, :context]), full_mask(values[:, context - 1 :]))[:, 1:]
-        return Output(
-            last + self.head.as_change(decoded) if self.predicts_change else self.head.as_level(decoded)
-        )
+        if self.predicts_change:
+            return Output(last + self.head.as_change(decoded).cumsum(1))
+        return Output(self.head.as_level(decoded))
 
     def _audio(self, inputs: Inputs) -> Steps | None:
         parts = []
         for name, scaler in self.scalers.items():
             values, mask = inputs[name]
             parts.append(self.projection(scaler(values)) if name == "image" else scaler(values))
-        return Steps(self.audio_dropout(torch.cat(parts, -1)), mask) if parts else None
+        return Steps(torch.cat(parts, -1), mask) if parts else None
 
 
 class _Head(nn.Module):

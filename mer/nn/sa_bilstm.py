@@ -36,7 +36,7 @@ class SABiLSTM(Network):
         self,
         cepstra: Literal["lpmfcc", "mfcc", "logmel"] = "lpmfcc",
         order: int = 16,
-        width: int = 128,
+        width: int = 64,
         stride: int = 4,
         hidden: int = 128,
         dropout: float = 0.1,
