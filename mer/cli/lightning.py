@@ -67,7 +67,11 @@ class Parsed(LightningCLI):
         if (split := self.config.data.split) and Path(split, "train.txt").exists():
             self.config.data.split = os.path.abspath(split)
         if self.config.get("model.init_args.start_from"):
-            self._adopt_saved_network()
+            if command in ("validate", "test"):
+                # The config and the checkpoint are whole without the model that training started from.
+                self.config.model.init_args.start_from = None
+            else:
+                self._adopt_saved_network()
 
     @cached_property
     def settings(self) -> dict[str, Any]:

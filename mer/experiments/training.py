@@ -87,7 +87,7 @@ def crossval(recipe: Recipe, run_dir: str | None) -> RunFolder:
             ranks.on_first(partial(fold.start, "fit", settings, data.corpus.digest, resume=True))
             task = recipe.make_task() if task.built else task
             data.select(split)
-            resumed = fold.last if ranks.on_first(fold.last.exists) and task.learns else None
+            resumed = fold.last if ranks.on_first(fold.last.exists) else None
             _train(recipe, task, data, fold, number, resumed, folder)
 
         def finish() -> None:
@@ -116,11 +116,11 @@ def rescore(recipe: Recipe, part: Part, run_dir: str | None, checkpoint: str | N
     data.split, data.spec = _keep(data, part, fresh, "the checkpoint"), spec
     with _claimed(recipe, data, "validate" if part == "val" else "test", run_dir) as folder:
         trainer = recipe.make_trainer(folder.path)
+        task.build(spec, trainer.strategy.root_device)
+        load_weights(task, stored)
         data.attach(task.network, trainer.strategy.root_device)
 
         def finish() -> None:
-            task.build(data, prepare=False)
-            load_weights(task, stored)
             if not task.classifier.fitted:
                 task.finish(data)
             fold = recipe.settings["fold"] or 1
@@ -199,7 +199,7 @@ def _train(
             data.note(f"The model that training starts from saw {seen} val clips, so validation flatters it.")
     trainer = recipe.make_trainer(folder.path, parent.path if parent else None)
     data.attach(task.network, trainer.strategy.root_device)
-    task.build(data)
+    task.prepare(data)
     keeper = Checkpoints(folder)
     if task.learns:
         tracking.begin(trainer, recipe.settings)

@@ -75,7 +75,7 @@ class ENMI(Network):
 
     def build(self, spec: Spec) -> None:
         super().build(spec)
-        if spec.job == "curve" and not self.audio_dim:
+        if spec.job != "forecast" and not self.audio_dim:
             raise MerError("Recognition needs descriptors or image features; both are switched off.")
         self.predicts_change = spec.job == "forecast" and self.settings["predict"] == "change"
         label_dim = spec.outputs * ((spec.job == "forecast") + self.predicts_change)
@@ -87,13 +87,14 @@ class ENMI(Network):
         for name, scaler in self.scalers.items():
             assert isinstance(scaler, Standardizer)
             scaler.fit(batch.inputs[name] for batch in train)
-        self.head.level.fit(_rated(batch.target) for batch in train)
+        if self.spec.over_time:
+            self.head.level.fit(_rated(batch.target) for batch in train)
         if self.predicts_change:
             self.head.change.fit(_rated(batch.target.diff(dim=1)) for batch in train)
 
     def forward(self, inputs: Inputs) -> Output:
         audio = self._audio(inputs)
-        if self.spec.job == "curve":
+        if self.spec.job != "forecast":
             assert audio is not None
             audio = Steps(self.audio_dropout(audio.values), audio.mask)
             return Output(self.head.as_level(self.informer(audio, audio)))

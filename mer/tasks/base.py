@@ -21,7 +21,7 @@ from mer.metrics import Scores
 from mer.nn.backbone import Backbone
 from mer.nn.base import Batch, Network, Output
 from mer.nn.classifier import Classifier
-from mer.spec import Job
+from mer.spec import Job, Spec
 from mer.tasks.graphs import GraphedStep
 
 CHECKPOINT_VERSION = 1
@@ -57,12 +57,9 @@ class Task(LightningModule):
         cuda_graph: bool = True,
     ) -> None:
         super().__init__()
-        if self.job not in network.jobs and not (
-            start_from and "curve" in network.jobs and self.job != "forecast"
-        ):
-            raise MerError(
-                f"{type(network).__name__} does the jobs {', '.join(network.jobs)}, not {self.job}."
-            )
+        # A trained curve network can go on to a clip's job, by its curve's mean; `build` checks that.
+        if self.job not in network.jobs and (self.job == "forecast" or "curve" not in network.jobs):
+            raise _wrong_job(network, self.job)
         if lr <= 0 or weight_decay < 0:
             raise MerError("--model.lr must be positive, and --model.weight_decay not negative.")
         self.network, self.classifier = network, Classifier()
@@ -98,19 +95,24 @@ class Task(LightningModule):
     def learns(self) -> bool:
         return any(parameter.requires_grad for parameter in self.parameters())
 
-    def build(self, data: EmotionData, prepare: bool = True) -> None:
-        """Size the network for the data, and fit its scalers or take them from `start_from`."""
+    def build(self, spec: Spec, device: torch.device) -> None:
         self.built = True
         torch.manual_seed(self.seed)
-        self.network.build(data.spec)
-        self.to(data.device)
-        self.trained_on = [data.corpus.recordings[clip.id].digest for clip in data.split.train]
+        self.network.build(spec)
+        self.to(device)
+
+    def prepare(self, data: EmotionData) -> None:
+        """Size the network for the data, fit what needs no gradients, and take over `start_from`'s weights."""
+        self.build(data.spec, data.device)
+        inherits = self.start_from and self.learns
+        if self.job not in self.network.jobs and not inherits:
+            raise _wrong_job(self.network, self.job)
         if self.refit and self.learns:
             raise MerError("--model.refit is for networks that are fitted without epochs.")
-        if prepare and not (self.start_from and self.learns):
-            self.network.prepare(data.loader(data.whole(data.split.train, augmented=True)))
-        elif prepare:
-            self._take_over(data)
+        self.trained_on = [data.corpus.recordings[clip.id].digest for clip in data.split.train]
+        self.network.prepare(data.loader(data.whole(data.split.train, augmented=True)))
+        if inherits:
+            self._take_over()
 
     def forward(self, batch: Batch) -> Output:
         """The final output, in float32 whatever the training precision."""
@@ -129,7 +131,7 @@ class Task(LightningModule):
 
     def setup(self, stage: str) -> None:
         if not self.built:
-            self.build(self.trainer.datamodule)  # type: ignore[attr-defined]
+            self.prepare(self.trainer.datamodule)  # type: ignore[attr-defined]
         if ranks.count() > 1 and self.trainer.strategy.root_device.type == "cuda":
             for module in self.modules():
                 if isinstance(module, Backbone):
@@ -248,11 +250,10 @@ class Task(LightningModule):
             if score is not None:
                 self.log(name, score, prog_bar=name.endswith("/loss"), rank_zero_only=True)
 
-    def _take_over(self, data: EmotionData) -> None:
+    def _take_over(self) -> None:
         """Load `start_from`'s weights. The head is kept only if it gives the same things."""
         folder = find_model(self.start_from)
-        old, new = Card.read(folder).spec, data.spec
-        self.network.prepare(data.loader(data.whole(data.split.train)))
+        old, new = Card.read(folder).spec, self.network.spec
         same_head = (old.targets, old.classes) == (new.targets, new.classes)
         own = self.state_dict()
         kept = {
@@ -263,3 +264,7 @@ class Task(LightningModule):
         self.load_state_dict(
             {k: v for k, v in kept.items() if k in own and own[k].shape == v.shape}, strict=False
         )
+
+
+def _wrong_job(network: Network, job: Job) -> MerError:
+    return MerError(f"{type(network).__name__} does the jobs {', '.join(network.jobs)}, not {job}.")
