@@ -22,7 +22,7 @@ TARGETS = ["valence", "arousal"]
 SAMPLE_RATE = 16000
 # The Soundtracks ratings that stand for DEAM's 0, and for a step of 1. Its raters heard film music alone, and
 # call energetic what DEAM's call middling.
-FILM_CENTRE, FILM_UNIT = np.array([4.7, 5.5]), 4.5
+FILM_CENTRE, FILM_UNIT = np.array([4.6, 5.5]), np.array([6.0, 4.5])
 SPARED = 4
 """Songs set aside to validate, and as many to test, only because `mer fit` needs both parts."""
 

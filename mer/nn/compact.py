@@ -18,7 +18,7 @@ _SAMPLE_RATE = 16000
 # These would add a third to the model's time, and nothing to its validation scores.
 _LEFT_OUT = ("contrast", "band_contrast", "flatness", "rolloff", "roughness", "bandwidth", *GROUPS["vibrato"])
 _DESCRIPTORS = tuple(name for name in DESCRIPTORS if name not in _LEFT_OUT)
-_SPAN, _DESCRIPTOR_STEPS = 10, 22
+_SPAN, _DESCRIPTOR_STEPS = 19, 22
 _CURVES, _COMPONENTS = 2, 192
 
 
@@ -36,7 +36,7 @@ class Compact(Network):
     def __init__(self, pretrained: bool = True) -> None:
         features: dict[str, Feature] = {
             "descriptors": Descriptors(_SAMPLE_RATE, ["loudness", *_DESCRIPTORS]),
-            "stages": Stages(_SAMPLE_RATE, "efficientnet_b0", 4, 64, 32, 512, pretrained).antialias(),
+            "stages": Stages(_SAMPLE_RATE, "efficientnet_b0", 3, 64, 16, 1536, pretrained).antialias(),
         }
         super().__init__(_SAMPLE_RATE, features)
         summary = Summary(features, dict.fromkeys(features, 1.0), spread=0, variation=0)

@@ -120,7 +120,7 @@ def test_the_compact_network_hears_no_further_than_its_reach():
     songs = torch.stack([torch.from_numpy(music(3, seed, level=0.03 * seed)) for seed in range(1, 9)])
     rows = torch.arange(8)
     network.prepare([Batch(inputs(songs), (rows / 8).view(8, 1, 1).expand(8, 6, 2), rows, rows)])
-    song, step, middle = torch.from_numpy(music(40))[None], RATE // 2, 40
+    song, step, middle = torch.from_numpy(music(50))[None], RATE // 2, 50
     near = song[:, (middle - network.reach) * step : (middle + network.reach + 1) * step]
     whole = network(inputs(song)).values
     assert whole.std(1).min() > 1e-4
