@@ -7,18 +7,18 @@ model:
     lr: 0.003
     weight_decay: 0.05
     schedule: cosine
-    patience: 20
+    patience: 30
     network:
       class_path: mer.nn.sa_bilstm.SABiLSTM
       init_args:
         cepstra: lpmfcc
         dropout: 0.1
         crop: 100
-        noise: 0.3
+        noise: 0.2
         offset: 0.3
 data:
   batch_size: 32
   augment: [faster, slower]
   val_share: 0.11
 trainer:
-  max_epochs: 20
+  max_epochs: 30

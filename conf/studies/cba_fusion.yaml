@@ -14,4 +14,4 @@ variations:
   - name: Mel + descriptors
     paper: {arousal/pearson: 0.673, arousal/mae: 0.106, valence/pearson: 0.71, valence/mae: 0.108}
   - name: Descriptors alone
-    settings: {model.network.backbone: null}
+    settings: {model.network.backbone: none}

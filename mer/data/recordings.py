@@ -15,7 +15,7 @@ from mer.data import cache
 from mer.messages import progress
 
 _VERSION = 1
-_BYTES_WORTH_PROCESSES = 200 << 20
+_BYTES_WORTH_PROCESSES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,8 @@ def open_recordings(paths: Sequence[Path], sample_rate: int) -> list[Recording |
     facts: list[Any] = [_read_facts(_entry("facts", digest, sample_rate)) for digest in digests]
     missing = [number for number, known in enumerate(facts) if known is None]
     size = sum(paths[number].stat().st_size for number in missing if digests[number])
-    pool = Parallel(
-        -1, prefer="processes" if size > _BYTES_WORTH_PROCESSES else "threads", return_as="generator"
-    )
+    # Not threads: PyAV takes the interpreter's lock for every packet, and sixteen are slower than one.
+    pool = Parallel(-1 if size > _BYTES_WORTH_PROCESSES else 1, return_as="generator")
     decoded = pool(
         delayed(_decode)(
             paths[number].absolute(),

@@ -26,7 +26,7 @@ class CBA(Network):
     """CNN, BiGRU and attention, each of which can be switched off.
 
     Args:
-        backbone: A timm model's name; null for descriptors alone.
+        backbone: A timm model's name; `none` for descriptors alone.
         pretrained: Start the backbone from its ImageNet weights.
         finetune: Train the backbone too. A frozen one runs once for each clip and view.
         frontend: The spectrogram.
@@ -72,6 +72,7 @@ class CBA(Network):
         image_dropout: float = 0.5,
         sample_rate: int = 22050,
     ) -> None:
+        backbone = None if str(backbone).lower() == "none" else backbone
         if not backbone and not descriptors:
             raise MerError("CBA needs a backbone or descriptors; both are switched off.")
         features: dict[str, Feature] = {}

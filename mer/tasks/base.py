@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from lightning.pytorch import LightningModule
+from lightning.pytorch.strategies import SingleDeviceStrategy
 from torch import Tensor
 
 from mer import ranks
@@ -143,7 +144,7 @@ class Task(LightningModule):
 
     def on_train_start(self) -> None:
         trainer = self.trainer
-        alone = trainer.world_size == 1 and trainer.accumulate_grad_batches == 1
+        alone = isinstance(trainer.strategy, SingleDeviceStrategy) and trainer.accumulate_grad_batches == 1
         plain = trainer.precision in ("32-true", "bf16-mixed")
         if self.cuda_graph and self.network.graphable and self.device.type == "cuda" and alone and plain:
             self._graphed = GraphedStep(self._batch_loss, trainer.optimizers[0].param_groups[0]["params"])
