@@ -29,6 +29,7 @@ SILENCE = 1e-4
 _CONTAINERS = "aac,aiff,ape,asf,au,avi,caf,flac,matroska,mov,mp3,mpeg,mpegts,ogg,w64,wav,wv"
 _BLOCK_SAMPLES = 1 << 17
 _OGG_PAGE_BYTES = 1 << 16
+_RATES = range(1000, 768_001)
 _LOUDEST = 1e3
 
 
@@ -59,8 +60,12 @@ def stream(path: Path, sample_rate: int) -> Iterator[np.ndarray]:
 
 def stream_array(samples: np.ndarray, rate: int, sample_rate: int) -> Iterator[np.ndarray]:
     """`stream` for samples in memory: (samples,), (channels, samples) or (samples, channels)."""
-    if samples.ndim not in (1, 2) or samples.dtype.kind not in "fiu" or rate <= 0:
-        raise AudioError("not audio: expected numbers in one or two dimensions, and a positive sample rate")
+    if samples.ndim not in (1, 2) or samples.dtype.kind not in "fiu":
+        raise AudioError("not audio: expected numbers in one or two dimensions")
+    if rate not in _RATES:
+        raise AudioError(f"the sample rate must be {_RATES.start} to {_RATES.stop - 1} Hz, not {rate}")
+    if samples.dtype.kind != "f" and samples.itemsize > 2 and 0 < np.abs(samples).max(initial=0) <= 1 << 23:
+        raise AudioError(f"{samples.dtype} samples of an unclear depth; scale them to floats from -1 to 1")
     channels = np.atleast_2d(samples)
     if channels.shape[0] > channels.shape[1] > 0:
         channels = channels.T

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from mer.spec import Spec
+
+_CORNERS = (("happy", 0.88, 0.95), ("tense", 0.12, 0.95), ("sad", 0.12, 0.04), ("calm", 0.88, 0.04))
 _STYLE: dict[Any, Any] = {
     # A dollar sign in a file's name is text.
     "text.parse_math": False,
@@ -35,11 +38,15 @@ def panels(count: int, width: float = 3.4, height: float = 3.0, columns: int = 4
     return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
 
 
-def quadrants(axes: Any, names: Sequence[str], scales: Sequence[tuple[float, float]]) -> None:
-    """The valence-arousal plane, divided at the middle of the scales."""
-    axes.axvline(np.mean(scales[0]), color="0.8", linewidth=0.8, zorder=0)
-    axes.axhline(np.mean(scales[1]), color="0.8", linewidth=0.8, zorder=0)
-    axes.set(xlabel=names[0], ylabel=names[1], xlim=scales[0], ylim=scales[1])
+def quadrants(axes: Any, spec: Spec, at: tuple[int, int]) -> None:
+    """The valence-arousal plane, divided at the middle of the scales where those are known."""
+    across, up = (spec.scales[number] for number in at)
+    axes.set(xlabel=spec.targets[at[0]], ylabel=spec.targets[at[1]], xlim=across, ylim=up)
+    if spec.scale_stated:
+        axes.axvline(np.mean(across), color="0.8", linewidth=0.8, zorder=0)
+        axes.axhline(np.mean(up), color="0.8", linewidth=0.8, zorder=0)
+        for name, x, y in _CORNERS:
+            axes.text(x, y, name, color="0.45", ha="center", va="center", transform=axes.transAxes)
 
 
 def shorten(name: str, most: int = 36) -> str:

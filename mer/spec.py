@@ -48,6 +48,8 @@ class Spec:
 
     Attributes:
         scales: The lowest and highest rating of each target, in the labels' units.
+        scale_stated: Whether those are the rating scale's own bounds, and so have a meaningful middle,
+            rather than the range of the training ratings.
         context: Steps that a forecast looks back on; for recognition, steps in a window.
         horizon: Steps that a forecast looks ahead.
         horizon_audio: Whether a forecast also hears the steps that it forecasts.
@@ -61,6 +63,7 @@ class Spec:
     context: int = 0
     horizon: int = 0
     horizon_audio: bool = False
+    scale_stated: bool = True
 
     @property
     def outputs(self) -> int:

@@ -28,6 +28,7 @@ def main() -> None:
         "--vibenet", type=Path, help="the vibenet command, from an environment with Python 3.12"
     )
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--gpu_clips", type=int, default=1802, help="clips or songs in the rows on a GPU")
     parser.add_argument("--work", type=Path, help="keep the generated songs and the runs here")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(CPU_ROWS | GPU_ROWS):
@@ -39,6 +40,7 @@ def main() -> None:
             (options.work or Path(scratch)).resolve(),
             options.vibenet,
             options.repeats,
+            options.gpu_clips,
         )
         table = [["work", "mer", "peak memory", "baseline", "peak memory", "ratio"]]
         for name in options.rows or CPU_ROWS | GPU_ROWS:

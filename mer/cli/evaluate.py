@@ -5,6 +5,13 @@ from typing import Any
 from mer.cli.options import Parser
 
 
+def scale(text: str) -> tuple[float, float]:
+    low, high = map(float, text.strip("[]() ").split(","))
+    if not low < high:
+        raise ValueError(text)
+    return low, high
+
+
 def run(command: str, arguments: list[str]) -> int:
     import yaml
 
@@ -12,13 +19,16 @@ def run(command: str, arguments: list[str]) -> int:
         command, "Score a saved or the packaged model on a data set, leaving out clips that it has seen."
     )
     parser.add_model()
+    parser.add_argument(
+        "--model_scale", type=scale, help="the bounds of the model's ratings, if training stated none"
+    )
     parser.add_argument("--run_dir", help="by default a new folder under runs/")
     parser.add_argument("--data.source", default="table", help="as for mer fit")
     parser.add_argument("--data.root", help="the data set's folder, or the table's file")
     parser.add_argument(
         "--data.targets", type=yaml.safe_load, help="by default those of the model's that the data has"
     )
-    parser.add_argument("--data.scale", type=yaml.safe_load, help='the ratings\' bounds, such as "[1,9]"')
+    parser.add_argument("--data.scale", type=scale, help='the ratings\' bounds, such as "[1,9]"')
     parser.add_argument(
         "--data.split", help="whose test part is scored, or `all`; by default the given one, or all"
     )
@@ -29,11 +39,6 @@ def run(command: str, arguments: list[str]) -> int:
     data: dict[str, Any] = {
         key.removeprefix("data."): value for key, value in options.items() if key.startswith("data.")
     }
-    scale = data["scale"]
-    if scale is not None and not (
-        isinstance(scale, list) and [type(end) in (int, float) for end in scale] == [True] * 2
-    ):
-        parser.error('--data.scale takes two numbers, such as "[1,9]"')
     if data["targets"] is not None:
         data["targets"] = [
             str(name)
@@ -47,5 +52,9 @@ def run(command: str, arguments: list[str]) -> int:
 
     reuse_freed_memory()
     model = Model(options["model"], options["device"], options["trust_code"])
-    print(summary(evaluate(model, options["model"] or "packaged", data, options["run_dir"])))
+    print(
+        summary(
+            evaluate(model, options["model"] or "packaged", options["model_scale"], data, options["run_dir"])
+        )
+    )
     return 0

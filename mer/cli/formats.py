@@ -15,8 +15,9 @@ def write_table(
 ) -> None:
     header = columns(spec, curve)
     for target, (low, high) in zip(spec.targets, spec.scales, strict=True):
-        header[header.index(target, 1)] = f"{target} ({low:g} to {high:g})"
-    with_quadrant = bool(plane(spec.targets)) and not curve
+        bounds = f"{low:g} to {high:g}" if spec.scale_stated else f"trained on {low:.3g} to {high:.3g}"
+        header[header.index(target, 1)] = f"{target} ({bounds})"
+    with_quadrant = bool(plane(spec.targets)) and spec.scale_stated and not curve
     widths = [max(len(title), 7) for title in header] + [0]
     widths[0] = max(map(len, [*names, "file"]))
     if spec.classes:
@@ -51,7 +52,7 @@ def write_csv(
 def write_json(
     out: TextIO, spec: Spec, curve: bool, names: Sequence[str], predictions: Iterable[Prediction]
 ) -> None:
-    out.write("[")
+    number = -1
     for number, prediction in enumerate(predictions):
         values = {name: _rounded(value) for name, value in prediction.values.items()}
         record: dict[str, Any] = {"file": prediction.file, "seconds": round(prediction.seconds, 3)}
@@ -67,10 +68,9 @@ def write_json(
             record["curve"] = {
                 name: list(map(_rounded, v)) for name, v in zip(columns(spec, True)[1:], series, strict=True)
             }
-        out.write(",\n" if number else "\n")
-        out.write(json.dumps(record | {"note": prediction.note}))
+        out.write(("," if number else "[") + json.dumps(record | {"note": prediction.note}) + "\n")
         out.flush()
-    out.write("\n]\n")
+    out.write("]\n" if number >= 0 else "[]\n")
 
 
 WRITERS: dict[str, Callable[..., None]] = {"table": write_table, "csv": write_csv, "json": write_json}

@@ -70,6 +70,10 @@ class Parsed(LightningCLI):
             if command in ("validate", "test"):
                 # The config and the checkpoint are whole without the model that training started from.
                 self.config.model.init_args.start_from = None
+            elif any(word.startswith(("--model.network", "--model.init_args.network")) for word in arguments):
+                raise MerError(
+                    "--model.start_from brings its own network, so --model.network options cannot apply."
+                )
             else:
                 self._adopt_saved_network()
 

@@ -64,5 +64,5 @@ def _explain(error: BaseException) -> str:
         return str(error)
     cause = f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"{cause} Free some space (see `mer cache`), or set MER_CACHE or --run_dir to a larger disk."
+        return f"{cause} Free some space or write elsewhere; `mer cache` shows the cache, and MER_CACHE moves it."
     return cause

@@ -34,6 +34,10 @@ def explain(message: str) -> str:
     causes = dict.fromkeys(line.strip(" -") for line in message.splitlines() if not noise.search(line))
     keys = re.findall(r'Parser key "([\w.]+)"', message)
     cause = " ".join(filter(None, causes)).replace("typing.", "") or " ".join(message.split())
+    cause = re.sub(
+        r"a <class '(list|tuple)'>", 'a list in brackets, such as "[valence,arousal]" or "[1,9]"', cause
+    )
+    cause = re.sub(r"<class '([\w.]+)'>", r"\1", cause)
     return (f"--{'.'.join(keys)}: " * bool(keys) + cause)[:400]
 
 

@@ -29,6 +29,7 @@ def run(command: str, arguments: list[str]) -> int:
     parser.add_overwrite()
     options = parser.parse_intermixed_args(arguments)
 
+    from mer.audio import EXTENSIONS
     from mer.cli.formats import WRITERS
     from mer.inference.model import Model, list_files
     from mer.inference.prediction import Prediction
@@ -38,7 +39,13 @@ def run(command: str, arguments: list[str]) -> int:
         cause = "no such file" if files else "no audio files in there"
         raise MerError(f"{listing([str(path) for path in files or options.paths])}: {cause}.")
     if options.output:
+        if options.output.suffix.lower() in {".xlsx", ".xls", ".ods", *EXTENSIONS}:
+            raise MerError(f"{options.output}: the output is text. End its name in .csv, .json or .txt.")
+        if any(options.output.exists() and file.exists() and options.output.samefile(file) for file in files):
+            raise MerError(f"{options.output} is one of the inputs.")
         refuse_to_replace(options.output, options.overwrite)
+    if options.plot and options.plot.is_file():
+        raise MerError(f"--plot takes a folder, and {options.plot} is a file.")
     if options.model:
         reuse_freed_memory()
     model = Model(options.model, options.device, options.trust_code)
@@ -70,12 +77,13 @@ def run(command: str, arguments: list[str]) -> int:
     with ExitStack() as stack:
         out = sys.stdout
         if options.output:
-            # Not atomic: the rows of a long job that is stopped are worth keeping.
-            options.output.parent.mkdir(parents=True, exist_ok=True)
-            out = stack.enter_context(options.output.open("w", encoding="utf-8", newline=""))
+            partial = stack.enter_context(atomic(options.output))
+            out = stack.enter_context(partial.open("w", encoding="utf-8", newline=""))
         out.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         results = stack.enter_context(closing(predictions()))  # type: ignore[type-var]
         write(out, model.spec, options.curve, [str(file) for file in files], results)
+        if options.output and failures == len(files):
+            raise MerError(f"No file could be read, so {options.output} is not written.")
     return 1 if failures else 0
 
 

@@ -114,7 +114,8 @@ class OrderedLoader:
 
     def __init__(self, examples: Examples, batch_size: int, shared: bool = False) -> None:
         order = np.argsort(examples.lengths, kind="stable")
-        self.examples, self.chunks = examples, _cut(order, batch_size)
+        # Windows are tiny, and scoring keeps no gradients.
+        self.examples, self.chunks = examples, _cut(order, batch_size * (8 if examples.windowed else 1))
         if shared:
             # Ranks must take equally many steps. Results are merged by item, so a repeat counts once.
             each = math.ceil(len(self.chunks) / ranks.count())

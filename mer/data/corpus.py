@@ -89,14 +89,21 @@ def open_corpus(manifest: Manifest, sample_rate: int) -> Corpus:
         if manifest.kind == "curves" and clip.ratings is not None:
             steps = count_steps(recording.samples, sample_rate)
             if np.isnan(clip.ratings[:steps]).all():
-                faults.append((clip, f"it ends at {recording.seconds:.1f} s, before its first label"))
+                faults.append(
+                    (
+                        clip,
+                        f"it ends at {recording.seconds:.1f} s, before its first label; `time` is in seconds",
+                    )
+                )
                 continue
             if len(clip.ratings) > steps + 1:
                 overlong.append(clip.id)
             clip = replace(clip, ratings=fit_curve(clip.ratings, steps))
         clips.append(clip)
         recordings[clip.id] = recording
-    notes = [f"Labels after the end of the audio are left out for {listing(overlong)}."] * bool(overlong)
+    notes = [
+        f"{len(overlong)} clips have labels after the audio's end, left out: {listing(overlong)}."
+    ] * bool(overlong)
     return Corpus(
         replace(manifest, clips=tuple(clips), notes=(*manifest.notes, *notes)), recordings, tuple(faults)
     )

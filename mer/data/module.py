@@ -133,6 +133,7 @@ class EmotionData(LightningDataModule):
             self.context * (manifest.kind == "curves"),
             self.horizon * forecast,
             self.horizon_audio and forecast,
+            scale_stated=manifest.scales is not None,
         )
         if forecast:
             self._check_windows()

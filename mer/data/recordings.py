@@ -96,7 +96,7 @@ def _decode(path: Path, sample_rate: int, samples_entry: Path, facts_entry: Path
     except audio.AudioError as error:
         return error
     if audio.silent_steps(samples, sample_rate).all():
-        return audio.AudioError("it is silent")
+        return audio.AudioError("it is silent, or its channels cancel")
     facts = json.dumps([len(samples), fingerprint(samples, sample_rate)]).encode()
     cache.write(samples_entry, samples)
     cache.write(facts_entry, np.frombuffer(facts, np.uint8))

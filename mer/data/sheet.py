@@ -116,7 +116,9 @@ class Sheet:
         if faults:
             row = next(row for row, cell in enumerate(cells) if cell in faults)
             if not cells[row]:
-                raise self.error(row, f"`{name}` is empty. Fill it in, or remove the row.")
+                raise self.error(
+                    row, f"`{name}` is empty. Fill it in (unmerge it, if merged), or remove the row."
+                )
             raise self.error(row, f"`{name}` is {_quote(cells[row])}, which is not a plain number.")
         if unclear := _unclear_marks(set(values)):
             row = next(row for row, cell in enumerate(cells) if cell in unclear)

@@ -45,7 +45,7 @@ def class_numbers(spec: Spec, names: pd.Series) -> np.ndarray:
 def resampled_scores(spec: Spec, table: pd.DataFrame) -> dict[str, np.ndarray]:
     """Each `target/metric` over resamplings of the groups. Tables of the same items get the same resamplings."""
     group, names = pd.factorize(table["group"], sort=True)
-    if len(names) < 2:
+    if len(names) < 3:
         return {}
     draws = np.random.default_rng(0).integers(len(names), size=(RESAMPLES, len(names)), dtype=np.int32)
     if spec.job == "class":

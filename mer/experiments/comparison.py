@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +47,9 @@ def compare(folders: Mapping[str, Path], page: Path | None) -> str:
         "The gap to the best is that of the test score, by a paired bootstrap over groups."
     ]
     if len(sets) > 1:
-        differing = [len({key[place] for key in sets}) > 1 for place in range(3)]
-        why = ("tasks", "targets", "test items or their labels")[differing.index(True)]
+        kinds = [len({key[:depth] for key in sets}) for depth in range(4)]
+        reasons = zip(("tasks", "targets", "test items or their labels"), pairwise(kinds), strict=True)
+        why = " and ".join(reason for reason, (coarse, fine) in reasons if fine > coarse)
         lines.append(
             f"These runs are not ranked together, since their {why} differ. Each table holds those that compare."
         )

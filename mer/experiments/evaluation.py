@@ -12,12 +12,13 @@ from mer.data.manifest import Clip, Kind, Manifest, observed_scales
 from mer.data.sources import native_kinds, read_manifest
 from mer.data.splits import RANDOM_PROTOCOLS, given_part, make_split
 from mer.experiments import predictions
+from mer.experiments.alignment import Bounds, align_scales
 from mer.experiments.folder import Outcome, RunFolder
 from mer.experiments.report import conclude
 from mer.experiments.seen import unseen_clips
 from mer.inference.model import Model
 from mer.inference.prediction import Prediction
-from mer.messages import MerError, listing, log, progress
+from mer.messages import MerError, listing, progress
 from mer.spec import Job, Spec, plain_name
 
 # A curve model can also rate whole clips, by its curve's mean.
@@ -27,11 +28,12 @@ _KINDS: dict[Job, tuple[Kind, ...]] = {
     "class": ("classes",),
 }
 _JOBS: dict[Kind, Job] = {"ratings": "clip", "curves": "curve", "classes": "class"}
-_SAME_UNITS = 0.2
 
 
-def evaluate(model: Model, name: str, data: dict[str, Any], run_dir: str | None) -> RunFolder:
-    """`data` holds the `--data.*` options."""
+def evaluate(
+    model: Model, name: str, scale: Bounds | None, data: dict[str, Any], run_dir: str | None
+) -> RunFolder:
+    """`scale` states the bounds of the model's ratings, and `data` holds the `--data.*` options."""
     if run_dir:
         RunFolder(Path(run_dir).expanduser()).refuse_if_taken()
     corpus = usable_corpus(_read(model.spec, data), model.spec.sample_rate, data["skip_missing"])
@@ -45,17 +47,18 @@ def evaluate(model: Model, name: str, data: dict[str, Any], run_dir: str | None)
     )
     if not train:
         notes.append("With no training part, the baseline is fitted on the scored clips themselves.")
-    spec, sources = _align(model.spec, manifest, train or listed, notes)
-    for note in notes:
-        log.info(note)
+    own = model.spec
+    if scale:
+        own = replace(own, scales=(scale,) * len(own.targets), scale_stated=True)
+    own, spec = _align(own, manifest, train or listed, notes)
 
     folder = RunFolder.choose(run_dir, "evaluate")
     with folder.locked():
-        folder.start("evaluate", {"model": name, "data": data}, corpus.digest)
+        folder.start("evaluate", {"model": name, "model_scale": scale, "data": data}, corpus.digest)
         results = progress(model.predict_each([clip.path for clip in clips]), "Predicting", len(clips))
         values = np.vstack([_values(spec, clip, result) for clip, result in zip(clips, results, strict=True)])
         if spec.targets:
-            values = spec.denormalize(model.spec.normalize(values)[:, sources])
+            values = spec.denormalize(own.normalize(values[:, _sources(model.spec, manifest)]))
         items = predictions.item_table(spec, clips, 1)
         if spec.over_time:
             # A silent step has no prediction, so it is not scored.
@@ -85,7 +88,7 @@ def _read(spec: Spec, data: dict[str, Any]) -> Manifest:
         raise MerError(
             f"The model gives {' and '.join(_KINDS[spec.job])}, and the data has {' and '.join(offered)}."
         )
-    targets, scale = data["targets"], data["scale"] and tuple(data["scale"])
+    targets, scale = data["targets"], data["scale"]
     if not targets and {plain_name(target) for target in spec.targets} - {"valence", "arousal"}:
         targets = spec.targets
     return read_manifest(
@@ -112,37 +115,43 @@ def _choose(manifest: Manifest, protocol: str | None) -> tuple[Sequence[Clip], S
     return train, test, f"The test part of the split {protocol or 'given'}."
 
 
-def _align(
-    own: Spec, manifest: Manifest, reference: Sequence[Clip], notes: list[str]
-) -> tuple[Spec, list[int]]:
-    """The spec of the data's labels, and which of the model's targets answers each of its targets."""
-    if manifest.kind == "classes":
-        if unknown := sorted(set(manifest.classes) - set(own.classes)):
-            raise MerError(
-                f"The model does not know the classes {listing(unknown)}; it has {listing(own.classes, 12)}."
-            )
-        return own, []
-    names = [plain_name(target) for target in own.targets]
-    shared = [number for number, target in enumerate(manifest.targets) if plain_name(target) in names]
-    if len(shared) < len(manifest.targets):
+def _sources(own: Spec, manifest: Manifest) -> list[int]:
+    """Which of the model's targets answers each of the data's."""
+    if unknown := sorted(set(manifest.classes) - set(own.classes)):
         raise MerError(
-            f"The model gives {', '.join(own.targets)}, not {', '.join(manifest.targets)}. Pass --data.targets."
+            f"The model does not know the classes {listing(unknown)}; it has {listing(own.classes, 12)}."
         )
-    sources = [names.index(plain_name(target)) for target in manifest.targets]
-    scales = list(manifest.scales or observed_scales(reference))
-    for number, (target, source) in enumerate(zip(manifest.targets, sources, strict=True)):
-        theirs, ours = np.array(scales[number]), np.array(own.scales[source])
-        if not manifest.scales and np.abs(theirs - ours).max() <= _SAME_UNITS * np.ptp(ours):
-            scales[number] = own.scales[source]
-        elif (theirs != ours).any():
-            advice = (
-                "" if manifest.scales else ", the range of its ratings; --data.scale states the true bounds"
-            )
-            notes.append(
-                f"The model's {target}, {ours[0]:g} to {ours[1]:g}, "
-                f"is mapped to the data's {theirs[0]:g} to {theirs[1]:g}{advice}."
-            )
-    return replace(own, job=_JOBS[manifest.kind], targets=manifest.targets, scales=tuple(scales)), sources
+    names = [plain_name(target) for target in own.targets]
+    if any(plain_name(target) not in names for target in manifest.targets):
+        raise MerError(
+            f"The model gives {listing(own.targets)}, not {listing(manifest.targets)}. Pass --data.targets."
+        )
+    return [names.index(plain_name(target)) for target in manifest.targets]
+
+
+def _align(own: Spec, manifest: Manifest, reference: Sequence[Clip], notes: list[str]) -> tuple[Spec, Spec]:
+    """The model's side and the data's side of the mapping, both in the order of the data's targets."""
+    sources = _sources(own, manifest)
+    if manifest.kind == "classes":
+        return own, own
+    pairs, stated = [], manifest.scales or [None] * len(sources)
+    for target, source, bounds, seen in zip(
+        manifest.targets, sources, stated, observed_scales(reference), strict=True
+    ):
+        pairs.append(pair := align_scales(target, own.scales[source], own.scale_stated, bounds, seen))
+        guessed = not (own.scale_stated and manifest.scales)
+        advice = (
+            " That goes by the range of the ratings; --model_scale and --data.scale state the bounds."
+            * guessed
+        )
+        if pair[0] != pair[1]:
+            ends = ["{:g} to {:g}".format(*side) for side in pair]
+            notes.append(f"The model's {target}, {ends[0]}, is mapped to the data's {ends[1]}.{advice}")
+    spec = replace(
+        own, job=_JOBS[manifest.kind], targets=manifest.targets, scale_stated=bool(manifest.scales)
+    )
+    ours, theirs = zip(*pairs, strict=True)
+    return replace(spec, scales=ours), replace(spec, scales=theirs)
 
 
 def _values(spec: Spec, clip: Clip, result: Prediction | MerError) -> np.ndarray:

@@ -30,7 +30,7 @@ def inspect(data: EmotionData, task: Task | None, folds: int | None) -> tuple[st
         f"{len(corpus.faults) - len(missing)} unreadable.",
         *corpus.manifest.notes,
         _durations(corpus),
-        _classes(listed) if kind == "classes" else _ratings(listed),
+        _classes(listed) if kind == "classes" else _ratings(listed if corpus.faults else corpus.manifest),
     ]
     usable = bool(corpus.recordings) and (data.skip_missing or not corpus.faults)
     if corpus.recordings:
@@ -75,11 +75,9 @@ def _ratings(manifest: Manifest) -> str:
         for row in reversed(range(_GRID))
     ]
     grid.append(["from", *(f"{edge:.2g}" for edge in across[:-1])])
-    (sad, tense), (calm, happy) = counts.reshape(2, _GRID // 2, 2, _GRID // 2).sum((1, 3)) / max(
-        1, counts.sum()
-    )
-    return (
-        f"{align(rows)}\n\n"
-        f"Ratings on the plane, {manifest.targets[at[0]]} across and {manifest.targets[at[1]]} up:\n{align(grid)}\n"
-        f"Quadrants: happy {happy:.0%}, tense {tense:.0%}, sad {sad:.0%}, calm {calm:.0%}."
-    )
+    quarters = counts.reshape(2, _GRID // 2, 2, _GRID // 2).sum((1, 3)) / max(1, counts.sum())
+    (sad, tense), (calm, happy) = quarters
+    shares = f"happy {happy:.0%}, tense {tense:.0%}, sad {sad:.0%}, calm {calm:.0%}"
+    title = f"Ratings on the plane, {manifest.targets[at[0]]} across and {manifest.targets[at[1]]} up:"
+    divided = shares if manifest.scales else "unknown until --data.scale gives the scale's middle"
+    return f"{align(rows)}\n\n{title}\n{align(grid)}\nQuadrants: {divided}."

@@ -44,7 +44,7 @@ def describe(task: Task, data: EmotionData, parts: dict[str, pd.DataFrame], fold
     """Add the baselines and the report's details to the predictions of `parts`."""
     spec, scored = data.spec, list(parts)[-1]
     examples = data.examples(scored)  # type: ignore[arg-type]
-    items = _items(examples, fold)
+    items, clips = _items(examples, fold), getattr(data.split, scored)
     if spec.job == "forecast":
         labels = (
             predictions.window_labels(spec, _clips(each), each.first)
@@ -61,8 +61,8 @@ def describe(task: Task, data: EmotionData, parts: dict[str, pd.DataFrame], fold
         "histories": [],
         "attention": []
         if spec.over_time
-        else _attention(task, data, getattr(data.split, scored)[:_ATTENDED_CLIPS]),
-        "flow": _flow(data.whole(getattr(data.split, scored)[:_FLOW_SONGS])) if spec.over_time else {},
+        else _attention(task, data, clips[:: max(1, len(clips) // _ATTENDED_CLIPS)][:_ATTENDED_CLIPS]),
+        "flow": _flow(data.whole(clips[:_FLOW_SONGS])) if spec.over_time else {},
     }
     return Outcome(spec, parts, predictions.baseline_table(spec, items, baselines), details)
 

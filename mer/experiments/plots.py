@@ -53,6 +53,7 @@ def _learning(histories: list[list[dict[str, Any]]]) -> Figure:
                 known["epoch"], known[key], ".-", color=color, markersize=3, label=None if number else key
             )
     axes.set(xlabel="epoch", ylabel="loss")
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.legend()
     return figure
 
@@ -118,7 +119,7 @@ def _paths(spec: Spec, songs: list[pd.DataFrame], at: tuple[int, int]) -> Figure
     figure, grid = panels(len(songs), 2.6, 2.9)
     across, up = (spec.targets[number] for number in at)
     for axes, song in zip(grid, songs, strict=True):
-        quadrants(axes, (across, up), [spec.scales[number] for number in at])
+        quadrants(axes, spec, at)
         for suffix, label in (("", "true (dot: start)"), ("_pred", "predicted")):
             axes.plot(
                 song[across + suffix], song[up + suffix], marker="o", markevery=[0], markersize=4, label=label

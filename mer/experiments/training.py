@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 from lightning.pytorch import Trainer
 
 from mer import ranks
@@ -107,9 +108,16 @@ def rescore(recipe: Recipe, part: Part, run_dir: str | None, checkpoint: str | N
     stored = AtomicCheckpointIO().load_checkpoint(Path(checkpoint).expanduser())
     task, data = _open(recipe, run_dir)
     spec, trained_on = read_spec(stored["mer"]["spec"]), set(stored["mer"]["trained_on"])
-    if replace(spec, scales=()) != replace(data.spec, scales=()):
+    if replace(spec, scales=data.spec.scales, scale_stated=data.spec.scale_stated) != data.spec:
         raise MerError(
             f"{checkpoint} was trained for other targets, classes or windows. Use its run's config.yaml."
+        )
+    if (
+        spec.scales
+        and (np.abs(np.subtract(spec.scales, data.spec.scales)).max(1) > np.ptp(spec.scales, 1)).any()
+    ):
+        raise MerError(
+            f"{checkpoint} was trained on another scale than this data's. `mer evaluate` aligns them."
         )
     clips = getattr(data.split, part)
     fresh = tuple(clip for clip in clips if data.corpus.recordings[clip.id].digest not in trained_on)

@@ -66,7 +66,7 @@ def read_spec(stored: dict[str, Any]) -> Spec:
     """The inverse of `asdict`, after a trip through JSON."""
     if stored["job"] not in get_args(Job):
         raise ValueError(stored["job"])
-    numbers = (stored[name] for name in ("context", "horizon", "horizon_audio"))
+    numbers = (stored[name] for name in ("context", "horizon", "horizon_audio", "scale_stated"))
     names = (tuple(stored["targets"]), _pairs(stored["scales"]), tuple(stored["classes"]))
     return Spec(stored["job"], int(stored["sample_rate"]), *names, *numbers)
 

@@ -1,12 +1,9 @@
 """A saved or the packaged model, ready to predict."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from threading import Event, Lock
 from typing import overload
 
 import numpy as np
@@ -16,9 +13,11 @@ from mer.audio import AudioError
 from mer.inference.card import PACKAGED, Card, find_model
 from mer.inference.prediction import Prediction
 from mer.inference.streaming import stream_curve
+from mer.inference.workers import in_order
 from mer.messages import MerError
 
 File = str | os.PathLike[str]
+_BYTES_WORTH_PROCESSES = 8 << 20
 
 
 class Model:
@@ -28,18 +27,16 @@ class Model:
         folder = find_model(run)
         self.card = predicting_card(folder)
         self.spec = self.card.spec
-        self._workers = (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        )
         self._run: Callable[[np.ndarray], np.ndarray]
-        if folder == PACKAGED and device in ("auto", "cpu"):
+        self._without_torch = folder == PACKAGED and device in ("auto", "cpu")
+        if self._without_torch:
             from mer.inference.runtime import OnnxEngine
 
             self._run = OnnxEngine(folder / "model.onnx").run
         else:
             from mer.inference.engine import TorchEngine
 
-            self._run = _one_at_a_time(TorchEngine(folder, self.card, trust_code).place(device).run)
+            self._run = TorchEngine(folder, self.card, trust_code).place(device).run
 
     @overload
     def predict(self, source: np.ndarray, sample_rate: int) -> Prediction: ...
@@ -67,10 +64,15 @@ class Model:
                 None, partial(audio.stream_array, np.asarray(source), int(sample_rate), self.spec.sample_rate)
             )
         single = isinstance(source, str | os.PathLike) and not Path(source).is_dir()
+        paths = (
+            [source]
+            if isinstance(source, str | os.PathLike) or not isinstance(source, Iterable)
+            else list(source)
+        )
+        if not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise MerError("predict takes a path, several paths, or an array with its sample_rate.")
         predictions = []
-        for result in self.predict_each(
-            list_files([source] if isinstance(source, str | os.PathLike) else source)
-        ):
+        for result in self.predict_each(list_files(paths)):
             if isinstance(result, AudioError):
                 raise result
             predictions.append(result)
@@ -78,36 +80,31 @@ class Model:
 
     def predict_each(self, files: Sequence[File]) -> Iterator[Prediction | AudioError]:
         """Each file's prediction or, in its place, why it has none. Files are read in parallel."""
-        stop = Event()
-        with ThreadPoolExecutor(self._workers) as pool:
-            running: deque[Future[Prediction | AudioError]] = deque()
-            try:
-                for file in files:
-                    running.append(pool.submit(self._predict_file, file, stop))
-                    if len(running) > 4 * self._workers:
-                        yield running.popleft().result()
-                while running:
-                    yield running.popleft().result()
-            finally:
-                # Ctrl-C must not wait for the end of a long recording.
-                stop.set()
+        size = sum(os.path.getsize(file) for file in files if os.path.isfile(file))
+        if len(files) < 2 or size < _BYTES_WORTH_PROCESSES:
+            yield from map(self._predict_file, files)
+        elif self._without_torch:
+            yield from in_order(_predict_with_packaged, files)
+        else:
+            # torch has the cores or the GPU to itself; the other processes only decode.
+            decoded = in_order(partial(_decode, self.spec.sample_rate), files)
+            for file, samples in zip(files, decoded, strict=True):
+                yield self._predict_file(file, samples)
 
-    def _predict_file(self, file: File, stop: Event) -> Prediction | AudioError:
+    def _predict_file(self, file: File, decoded: np.ndarray | None = None) -> Prediction | AudioError:
         try:
-            return self._predict(str(file), partial(audio.stream, Path(file), self.spec.sample_rate), stop)
+            return self._predict(str(file), partial(audio.stream, Path(file), self.spec.sample_rate), decoded)
         except AudioError as error:
             return AudioError(f"{file}: {error}")
 
     def _predict(
-        self, name: str | None, listen: Callable[[], Iterator[np.ndarray]], stop: Event | None = None
+        self, name: str | None, listen: Callable[[], Iterator[np.ndarray]], decoded: np.ndarray | None = None
     ) -> Prediction:
         rate, samples = self.spec.sample_rate, 0
 
         def blocks() -> Iterator[np.ndarray]:
             nonlocal samples
-            for block in listen():
-                if stop and stop.is_set():
-                    raise AudioError("stopped")
+            for block in listen() if decoded is None else [decoded]:
                 samples += len(block)
                 yield block
 
@@ -148,12 +145,16 @@ def list_files(paths: Iterable[File]) -> list[Path]:
     return list(files.values())
 
 
-def _one_at_a_time(run: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
-    """torch already uses every core, or the GPU; the other threads decode meanwhile."""
-    lock = Lock()
+_packaged = cache(Model)
 
-    def locked(samples: np.ndarray) -> np.ndarray:
-        with lock:
-            return run(samples)
 
-    return locked
+def _predict_with_packaged(file: File) -> Prediction | AudioError:
+    return _packaged()._predict_file(file)
+
+
+def _decode(sample_rate: int, file: File) -> np.ndarray | None:
+    """None leaves the file to the main process, which streams it or names its fault."""
+    try:
+        return audio.decode(Path(file), sample_rate)
+    except AudioError:
+        return None

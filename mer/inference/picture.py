@@ -63,14 +63,7 @@ def _over_time(axes: Any, prediction: Prediction) -> None:
 def _on_plane(axes: Any, prediction: Prediction, at: tuple[int, int]) -> None:
     spec = prediction.spec
     names = [spec.targets[number] for number in at]
-    quadrants(axes, names, [spec.scales[number] for number in at])
-    for name, x, y in (
-        ("happy", 0.88, 0.95),
-        ("tense", 0.12, 0.95),
-        ("sad", 0.12, 0.04),
-        ("calm", 0.88, 0.04),
-    ):
-        axes.text(x, y, name, color="0.45", ha="center", va="center", transform=axes.transAxes)
+    quadrants(axes, spec, at)
     if prediction.curve is not None:
         path = prediction.curve[:, list(at)].T
         axes.plot(*path, color="0.6", linewidth=0.7)

@@ -46,7 +46,7 @@ class Prediction:
 
     @property
     def note(self) -> str | None:
-        return "silent, so it has no emotion to give" if self.silent else None
+        return "silent (or its channels cancel), so it has no emotion to give" if self.silent else None
 
     @property
     def valence(self) -> float | None:
@@ -65,8 +65,8 @@ class Prediction:
 
     @property
     def quadrant(self) -> str | None:
-        """happy, tense, sad or calm, by the middle of the valence and arousal scales."""
-        if self.silent or not (at := plane(self.spec.targets)):
+        """happy, tense, sad or calm, by the middle of the scales; None if training did not state them."""
+        if self.silent or not self.spec.scale_stated or not (at := plane(self.spec.targets)):
             return None
         across, up = ((self.values[self.spec.targets[i]] or 0) >= sum(self.spec.scales[i]) / 2 for i in at)
         return _QUADRANTS[across, up]

@@ -52,6 +52,7 @@ class Bench:
     work: Path
     vibenet: Path | None
     repeats: int
+    gpu_clips: int
     cores: int = len(os.sched_getaffinity(0))
 
     @cached_property

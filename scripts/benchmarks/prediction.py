@@ -65,7 +65,7 @@ def long(bench: Bench) -> Iterator[Row]:
 
 
 def gpu_predict(bench: Bench) -> Iterator[Row]:
-    path = songs(bench, 1800)
+    path = songs(bench, bench.gpu_clips)
     sides = [
         lambda: run(job("features", "decode", path)),
         lambda: predict(path),
@@ -74,7 +74,9 @@ def gpu_predict(bench: Bench) -> Iterator[Row]:
     decoding, *ours = bench.in_turn(*sides)
     for device, measure in zip(("default", "cuda"), ours, strict=True):
         require(len(_column(measure, "file")) == decoding.reported("files")[0], "every file")
-        yield Row(f"predict, 1800 songs, device {device}; baseline: decoding alone", measure, decoding)
+        yield Row(
+            f"predict, {bench.gpu_clips} songs, device {device}; baseline: decoding alone", measure, decoding
+        )
 
 
 CPU_ROWS = {"folder": folder, "song": song, "help": usage, "long": long}

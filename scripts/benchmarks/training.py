@@ -120,12 +120,16 @@ _FINETUNE = ("--model.network.finetune=true", "--model.network.pretrained=false"
 
 
 def gpu_cba(bench: Bench) -> Iterator[Row]:
-    sides = _beside_stock(bench, "cba_finetuned", table(bench, "clips.csv"), 9, "cuda", *_FINETUNE)
+    sides = _beside_stock(
+        bench, "cba_finetuned", table(bench, "clips.csv", bench.gpu_clips), 9, "cuda", *_FINETUNE
+    )
     yield Row("an epoch of cba, fine-tuned", *map(_an_epoch, sides))
 
 
 def gpu_enmi(bench: Bench) -> Iterator[Row]:
-    sides = _beside_stock(bench, "enmi", table(bench, "curves.csv"), 8, "cuda", "--data.stride=1")
+    sides = _beside_stock(
+        bench, "enmi", table(bench, "curves.csv", bench.gpu_clips), 8, "cuda", "--data.stride=1"
+    )
     yield Row("an epoch of enmi", *map(_an_epoch, sides))
 
 
@@ -140,16 +144,18 @@ def gpu_sa_bilstm(bench: Bench) -> Iterator[Row]:
 def gpu_features(bench: Bench) -> Iterator[Row]:
     def side(name: str) -> Measure:
         return run(
-            job("features", f"{name}_features", songs(bench, 1800)), MER_CACHE=bench.fresh()
+            job("features", f"{name}_features", songs(bench, bench.gpu_clips)), MER_CACHE=bench.fresh()
         ).own_timing()
 
     ours, theirs = bench.in_turn(partial(side, "mer"), partial(side, "librosa"))
     require(ours.reported("steps") == theirs.reported("steps"), "as many images")
-    yield Row("ENMI's features, 1800 songs of 45 s", ours, theirs)
+    yield Row(f"ENMI's features, {bench.gpu_clips} songs of 45 s", ours, theirs)
 
 
 def gpu_scaling(bench: Bench) -> Iterator[Row]:
-    tune = partial(fit, bench, "cba", table(bench, "clips.csv"), 9, *_FINETUNE, cache=bench.fresh())
+    tune = partial(
+        fit, bench, "cba", table(bench, "clips.csv", bench.gpu_clips), 9, *_FINETUNE, cache=bench.fresh()
+    )
     yield Row(
         f"an epoch of cba on {len(bench.gpus)} GPUs; baseline: one",
         _an_epoch(tune("--config=ddp")),

@@ -33,6 +33,8 @@ def test_help_imports_nothing_heavy():
         ("fit --config quickstart --trainer.accelerator abacus", "abacus"),
         ("fit --config quickstart --folds 3", "mer crossval"),
         ("fit --config quickstart --ckpt_path gone.ckpt", "no checkpoint"),
+        ("fit --config cba --model.start_from packaged --model.network.layers 1", "its own network"),
+        ("fit --config cba --data.targets valence,arousal", "in brackets"),
         ("test --config quickstart", "--ckpt_path"),
         ("predict a.wav --curev", "--curve"),
         ("study cba_fusoin", "cba_fusion"),

@@ -140,3 +140,32 @@ def test_training_can_start_from_the_packaged_model(data, tmp_path, recipe, tabl
     model = package.load(tmp_path)
     assert model.card.class_path == package.load().card.class_path
     assert np.isfinite(list(model.predict(music(2), RATE).values.values())).all()
+
+
+def test_a_failed_prediction_loses_nothing(songs, in_tmp):
+    song = in_tmp / songs / "b" / "2.wav"
+    before = song.read_bytes()
+    (in_tmp / "out.csv").write_text("mine")
+    (in_tmp / "bad.mp3").write_text("words")
+    assert mer("predict", song, "--output", song, "--overwrite") == 1
+    assert mer("predict", "bad.mp3", "--output", "out.csv", "--overwrite") == 1
+    assert (song.read_bytes(), (in_tmp / "out.csv").read_text()) == (before, "mine")
+
+
+def test_a_quadrant_needs_a_stated_scale(trained):
+    assert package.load(trained("cba")).predict(music(1), RATE).quadrant is None
+    assert package.load(trained("cba", "--data.scale=[1,9]")).predict(music(1), RATE).quadrant
+
+
+@pytest.mark.parametrize("recipe", [None, "cba"])
+def test_other_processes_give_the_same_rows_in_the_same_order(
+    songs, in_tmp, trained, capsys, monkeypatch, recipe
+):
+    command = ["predict", songs, "--format=csv", *(["--model", trained(recipe)] if recipe else [])]
+    (in_tmp / songs / "a" / "bad.mp3").write_text("words")
+    capsys.readouterr()
+    assert mer(*command) == 1
+    alone = capsys.readouterr()
+    monkeypatch.setattr("mer.inference.model._BYTES_WORTH_PROCESSES", 0)
+    assert mer(*command) == 1
+    assert capsys.readouterr() == alone

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from mer.audio import decode
+from mer.experiments.alignment import align_scales
 from tests.support import RATE, TABLES, encode, mer, predictions, scores
 
 
@@ -36,3 +37,39 @@ def test_scales_are_aligned_energy_is_arousal_and_reencoded_clips_count_as_seen(
 def test_data_of_another_kind_is_refused(trained, data, capsys):
     assert mer("evaluate", "--model", trained("cba"), "--data.root", data / "classes.csv") == 1
     assert "the data has classes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("own", "own_stated", "stated", "seen", "expected"),
+    [
+        ((-1, 1), True, (1, 9), (2, 8), ((-1, 1), (1, 9))),
+        ((-1, 1), True, None, (0.1, 0.9), ((-1, 1), (0.1, 0.9))),
+        ((1, 9), True, None, (4, 6), ((1, 9), (1, 9))),
+        ((2.4, 7), False, (1, 9), (2, 7.5), ((1, 9), (1, 9))),
+        ((2.4, 7), False, (0, 1), (0.2, 0.9), ((2.4, 7), (0.2, 0.9))),
+    ],
+)
+def test_a_range_of_ratings_is_never_stretched_to_a_scale_in_the_same_units(
+    own, own_stated, stated, seen, expected
+):
+    assert align_scales("valence", own, own_stated, stated, seen) == expected
+
+
+def test_scales_that_may_or_may_not_agree_must_be_stated(trained, data, tmp_path, capsys):
+    table = pd.read_csv(data / "clips.csv")
+    table.assign(file=f"{data}/" + table["file"], valence=table["valence"] / 2 + 0.5).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    command = [
+        "evaluate",
+        "--model",
+        trained("cba"),
+        "--data.root",
+        tmp_path / "t.csv",
+        "--data.targets=[valence]",
+    ]
+    assert mer(*command, "--run_dir", tmp_path / "run") == 1
+    assert "--model_scale" in capsys.readouterr().err
+    assert mer(*command, "--model_scale=[1,9]", "--data.scale=[1,5]", "--run_dir", tmp_path / "run") == 0
+    expected = predictions(trained("cba"))["valence_pred"] / 2 + 0.5
+    np.testing.assert_allclose(predictions(tmp_path / "run")["valence_pred"], expected, atol=1e-4)

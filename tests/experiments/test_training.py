@@ -230,8 +230,8 @@ def test_starting_from_a_model_keeps_its_body_and_makes_a_new_head(trained, tmp_
 
 
 def test_starting_from_a_model_never_tests_on_what_it_heard(trained, data, tmp_path):
-    options = [f"--model.start_from={trained('cba')}", "--data.seed=3"]
-    assert mer("fit", *small("cba", data), *options, "--data.test_share=0.6", "--run_dir", tmp_path) == 0
+    options = [f"--model.start_from={trained('cba')}", "--data.seed=3", "--trainer.max_epochs=1"]
+    assert mer("fit", *small("cba", data)[:3], *options, "--data.test_share=0.6", "--run_dir", tmp_path) == 0
     assert set(predictions(tmp_path)["id"]) <= set(predictions(trained("cba"))["id"])
 
 

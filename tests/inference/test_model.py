@@ -60,6 +60,9 @@ def test_files_folders_and_arrays_of_any_form_agree(trained, tmp_path):
         ((samples,), "sample_rate"),
         ((samples * np.nan, RATE), "NaN"),
         ((samples[:0], RATE), "shortest"),
+        ((samples, 22.05), "sample rate"),
+        ((None,), "takes a path"),
+        (((samples * 32767).astype(int), RATE), "depth"),
     ]:
         with pytest.raises(MerError, match=cause):
             model.predict(*bad)

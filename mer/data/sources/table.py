@@ -17,6 +17,7 @@ T = TypeVar("T")
 _FILE = ("file", "file_name", "file_path", "path")
 _TIME = ("time", "time_s", "time_sec", "time_seconds")
 _GROUP = ("group", "group_id", "speaker", "speaker_id")
+_RELATED = ("song", "work", "piece", "film", "album", "artist")
 _SUMMARIES = ("total", "grand_total", "sum", "mean", "average")
 _NOT_RATINGS = (*_FILE, *_TIME, *_GROUP, "split", "rater", "genre", "label")
 
@@ -73,6 +74,12 @@ def read(root: Path, request: Request) -> Manifest:
 
     grouped_by = _group_column(sheet, request)
     groups = of_clips(grouped_by, spelled_alike(grouped_by, sheet.texts(grouped_by))) if grouped_by else {}
+    if not (grouped_by or request.group or _is_used(sheet, "split")) and (related := sheet.find(*_RELATED)):
+        cells = sheet.cells(related)
+        if len({cells[row] for row in first_rows.values()}) < len(first_rows):
+            notes.append(
+                f"Clips of one {related} may fall on two sides; --data.group {related} keeps them together."
+            )
     parts = of_clips("split", _parts(sheet)) if _is_used(sheet, "split") else {}
     genres = {}
     if _is_used(sheet, "genre"):

@@ -1,0 +1,34 @@
+"""Work on many files in other processes. Threads would queue for the interpreter's lock on every packet."""
+
+import signal
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_AHEAD = 3
+
+
+def in_order(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """Each item's result, from a process a core. Few are held ahead, so memory does not grow."""
+    # Unlike the standard library's pool, loky never runs the caller's script again.
+    from joblib.externals.loky import ProcessPoolExecutor, cpu_count
+
+    workers = min(cpu_count(), len(items))
+    one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    pool = ProcessPoolExecutor(
+        workers, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN), env=one_thread
+    )
+    running: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > _AHEAD * workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(kill_workers=True)
