@@ -209,7 +209,8 @@ def _train(
     data.attach(task.network, trainer.strategy.root_device)
     task.prepare(data)
     keeper = Checkpoints(folder)
-    if task.learns:
+    has_epochs = task.learns and trainer.max_epochs != 0
+    if has_epochs:
         tracking.begin(trainer, recipe.settings)
         _run_epochs(trainer, task, data, keeper, resumed)
 
@@ -225,7 +226,7 @@ def _train(
             )
             task.trained_on = [recording.digest for recording in used]
         parts["test"] = predict_part(task, data, "test", fold)
-        for path in [folder.best] if task.learns else [folder.best, folder.last]:
+        for path in [folder.best] if has_epochs else [folder.best, folder.last]:
             save_weights(task, path)
         heard = inherited | {recording.digest: recording.fingerprint for recording in used}
         twin = parent.fold(1).model if parent and fold > 1 else None

@@ -151,7 +151,9 @@ def _create(name: str, pretrained: bool, trust_remote_code: bool, config: dict[s
     try:
         import transformers
     except ImportError as error:
-        raise MerError(f'{name} needs the extra `encoders`: pip install "mer[encoders]"') from error
+        raise MerError(
+            f'{name} needs the extra `encoders`: in the clone of mer, pip install ".[encoders]"'
+        ) from error
 
     # Its report of unused decoder and head weights is nothing that a user can act on.
     transformers.logging.set_verbosity_error()

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from mer.data.manifest import Part
+from mer.data.batches import Examples
 from mer.data.module import EmotionData
 from mer.messages import MerError
 from mer.metrics import Scores, class_scores, defined
@@ -45,12 +45,10 @@ class ClassTask(Task):
 
     def finish(self, data: EmotionData) -> None:
         if self.kind != "softmax":
-            self.classifier.fit(
-                self.kind, self.reduction, self._embed(data, "train"), self._embed(data, "val")
-            )
+            train = self._embed(data, data.whole(data.split.train, augmented=True))
+            self.classifier.fit(self.kind, self.reduction, train, self._embed(data, data.examples("val")))
 
-    def _embed(self, data: EmotionData, part: Part) -> tuple[np.ndarray, np.ndarray]:
-        examples = data.examples(part)
+    def _embed(self, data: EmotionData, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
         embeddings = self.predict(data.loader(examples), "embedding")
         if not embeddings:
             raise MerError(
