@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
-import numpy as np
 from matplotlib.figure import Figure
 
 from mer.spec import Spec
@@ -42,9 +41,9 @@ def quadrants(axes: Any, spec: Spec, at: tuple[int, int]) -> None:
     """The valence-arousal plane, divided at the middle of the scales where those are known."""
     across, up = (spec.scales[number] for number in at)
     axes.set(xlabel=spec.targets[at[0]], ylabel=spec.targets[at[1]], xlim=across, ylim=up)
-    if spec.scale_stated:
-        axes.axvline(np.mean(across), color="0.8", linewidth=0.8, zorder=0)
-        axes.axhline(np.mean(up), color="0.8", linewidth=0.8, zorder=0)
+    if origin := spec.origin:
+        axes.axvline(origin[0], color="0.8", linewidth=0.8, zorder=0)
+        axes.axhline(origin[1], color="0.8", linewidth=0.8, zorder=0)
         for name, x, y in _CORNERS:
             axes.text(x, y, name, color="0.45", ha="center", va="center", transform=axes.transAxes)
 

@@ -73,6 +73,16 @@ class Spec:
     def over_time(self) -> bool:
         return self.job in ("curve", "forecast")
 
+    @property
+    def origin(self) -> tuple[float, float] | None:
+        """Where the quadrants meet: the middle of stated scales, or zero for ratings of both signs."""
+        if not (at := plane(self.targets)):
+            return None
+        across, up = (self.scales[number] for number in at)
+        if self.scale_stated:
+            return sum(across) / 2, sum(up) / 2
+        return (0.0, 0.0) if all(low < 0 < high for low, high in (across, up)) else None
+
     def normalize(self, ratings: np.ndarray) -> np.ndarray:
         """(..., targets) from the labels' units to 0..1."""
         low, high = np.array(self.scales).T

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from mer.files import as_cell
 from mer.inference.prediction import Prediction, columns
-from mer.spec import Spec, plane
+from mer.spec import Spec
 
 
 def write_table(
@@ -17,7 +17,7 @@ def write_table(
     for target, (low, high) in zip(spec.targets, spec.scales, strict=True):
         bounds = f"{low:g} to {high:g}" if spec.scale_stated else f"trained on {low:.3g} to {high:.3g}"
         header[header.index(target, 1)] = f"{target} ({bounds})"
-    with_quadrant = bool(plane(spec.targets)) and spec.scale_stated and not curve
+    with_quadrant = bool(spec.origin) and not curve
     widths = [max(len(title), 7) for title in header] + [0]
     widths[0] = max(map(len, [*names, "file"]))
     if spec.classes:

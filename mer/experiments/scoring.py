@@ -35,6 +35,9 @@ def score_part(spec: Spec, part: str, table: pd.DataFrame) -> Scores:
     scores["score"] = headline(spec, scores)
     for target in spec.targets if spec.over_time else ():
         for metric, values in bootstrap.scores_of_sums(bootstrap.rating_sums(table, target, "id")).items():
+            # A song's labels vary so little that its own R² runs into the negative thousands.
+            if metric == "r2":
+                continue
             known = values[np.isfinite(values)]
             scores[f"{target}/per_song/{metric}"] = float(known.mean()) if len(known) else None
     if spec.job == "forecast":

@@ -61,7 +61,10 @@ def score_rows(spec: Spec, scores: Scores) -> Rows:
                     [
                         "",
                         "  mean of songs",
-                        *(cell(scores, f"{prefix}/{target}/per_song/{m}") for m in metrics),
+                        *(
+                            "" if m == "r2" else cell(scores, f"{prefix}/{target}/per_song/{m}")
+                            for m in metrics
+                        ),
                     ]
                 )
     return rows

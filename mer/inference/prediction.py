@@ -65,11 +65,12 @@ class Prediction:
 
     @property
     def quadrant(self) -> str | None:
-        """happy, tense, sad or calm, by the middle of the scales; None if training did not state them."""
-        if self.silent or not self.spec.scale_stated or not (at := plane(self.spec.targets)):
+        """happy, tense, sad or calm; None where the middle of the scales is not known."""
+        at, origin = plane(self.spec.targets), self.spec.origin
+        if self.silent or not at or not origin:
             return None
-        across, up = ((self.values[self.spec.targets[i]] or 0) >= sum(self.spec.scales[i]) / 2 for i in at)
-        return _QUADRANTS[across, up]
+        across, up = (self.values[self.spec.targets[number]] or 0 for number in at)
+        return _QUADRANTS[across >= origin[0], up >= origin[1]]
 
     def rows(self, curve: bool) -> list[list[Any]]:
         """One row under `columns`, or one for each step; None where there is no value."""
