@@ -36,6 +36,7 @@ _TRAINER_DEFAULTS = {
     "enable_model_summary": False,
     "use_distributed_sampler": False,
 }
+_PRECISIONS = ("32", "32-true", "16", "16-mixed", "bf16", "bf16-mixed")
 _NOT_SAVED = ("run_dir", "ckpt_path", "trust_code")
 
 
@@ -128,6 +129,10 @@ class Parsed(LightningCLI):
             and torch.cuda.is_available()
         ):
             config.precision = "bf16-mixed" if torch.cuda.is_bf16_supported(False) else None
+        if config.precision is not None and str(config.precision) not in _PRECISIONS:
+            raise MerError(
+                "Weights and features stay in float32. Use --trainer.precision 32-true, bf16-mixed or 16-mixed."
+            )
         if folder is None:
             config.logger = False
         for logger in config.logger if isinstance(config.logger, list) else [config.logger]:

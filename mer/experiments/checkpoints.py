@@ -127,7 +127,8 @@ class Progress(Callback):
     """One bar over all epochs, on standard error; Lightning's own writes to standard output."""
 
     def on_train_start(self, trainer: Trainer, task: Any) -> None:
-        self.bar = progress(None, "Training", int(trainer.estimated_stepping_batches) - trainer.global_step)
+        steps = trainer.estimated_stepping_batches - trainer.global_step
+        self.bar = progress(None, "Training", int(steps) if 0 < steps < math.inf else None)
 
     def on_train_batch_end(self, trainer: Trainer, task: Any, *args: Any) -> None:
         self.bar.update(1 / trainer.accumulate_grad_batches if trainer.accumulate_grad_batches > 1 else 1)

@@ -140,7 +140,9 @@ class Task(LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        return torch.optim.AdamW(trained, self.lr, weight_decay=self.weight_decay, fused=True)
+        # Lightning refuses to clip a fused optimiser's gradients in mixed precision.
+        fused = not self.trainer.gradient_clip_val
+        return torch.optim.AdamW(trained, self.lr, weight_decay=self.weight_decay, fused=fused)
 
     def on_train_start(self) -> None:
         trainer = self.trainer
@@ -226,10 +228,10 @@ class Task(LightningModule):
 
     def _rate_factor(self, batch_idx: int) -> float:
         if self.schedule == "cosine":
-            epochs = self.current_epoch + (batch_idx + 1) / self.trainer.num_training_batches
-            return (
-                min(1, epochs) * (1 + math.cos(math.pi * epochs / ((self.trainer.max_epochs or 0) + 1))) / 2
-            )
+            trainer, batches = self.trainer, self.trainer.num_training_batches
+            done = self.current_epoch + (batch_idx + 1) / batches
+            last = max(0, trainer.max_epochs or 0) or max(0, trainer.max_steps) / batches or math.inf
+            return min(1, done) * (1 + math.cos(math.pi * done / (last + 1))) / 2
         return self._plateau["factor"] if self.schedule == "plateau" else 1.0
 
     def _score_outputs(self, part: str) -> None:

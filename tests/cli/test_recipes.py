@@ -79,3 +79,19 @@ def test_the_packaged_recipe_is_solved_without_epochs(data, tmp_path):
     options = [f"--data.root={data / 'curves.csv'}", "--model.network.pretrained=false"]
     assert mer("fit", "--config=packaged", *options, "--run_dir", tmp_path) == 0
     assert scores(tmp_path)["test/arousal/rmse"] < 0.7 * scores(tmp_path)["baseline/mean/arousal/rmse"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "precision=bf16-mixed gradient_clip_val=1",
+        "max_epochs=-1 max_steps=3",
+        "max_epochs=-1 max_time=00:00:00:01",
+    ],
+)
+def test_lightnings_own_options_work(trained, options):
+    assert (
+        0
+        <= scores(trained("sa_bilstm", *(f"--trainer.{option}" for option in options.split())))["test/score"]
+        <= 1
+    )
