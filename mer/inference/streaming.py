@@ -7,7 +7,8 @@ import numpy as np
 from mer.audio import join, silent_steps
 from mer.spec import STEP_SECONDS
 
-CHUNK_STEPS = 360
+CHUNK_STEPS = 200
+"""Longer chunks are no quicker, and the packaged model needs 2 MB for each second of one."""
 
 
 def stream_curve(
