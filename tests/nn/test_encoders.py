@@ -114,7 +114,7 @@ def test_a_model_of_text_is_refused():
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(MerError, match=r"mer\[encoders\]"):
+    with pytest.raises(MerError, match=r"pip install \"\.\[encoders\]"):
         Encoder("openai/whisper-tiny", [1])
 
 
