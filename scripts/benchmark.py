@@ -6,6 +6,7 @@ runs in turn, as a process of its own, and the table gives medians.
 
 import argparse
 import platform
+import sys
 import tempfile
 from pathlib import Path
 
@@ -45,11 +46,11 @@ def main() -> None:
         table = [["work", "mer", "peak memory", "baseline", "peak memory", "ratio"]]
         for name in options.rows or CPU_ROWS | GPU_ROWS:
             if name in GPU_ROWS and len(bench.gpus) < (2 if name == "gpu_scaling" else 1):
-                table.append([name, "not measured", "", "", "", ""])
+                table.append([name, "not measured: too few GPUs", "", "", "", ""])
                 continue
             for row in (CPU_ROWS | GPU_ROWS)[name](bench):
                 table.append(row.cells())
-                print(*table[-1], sep=" | ", flush=True)
+                print(*table[-1], sep=" | ", file=sys.stderr)
         print(
             f"\n{bench.cores} cores ({platform.machine()}), {', '.join(bench.gpus) or 'no GPU'}\n{align(table)}"
         )

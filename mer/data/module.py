@@ -14,7 +14,7 @@ from mer.data import features
 from mer.data.batches import Examples, OrderedLoader, ShuffledLoader, window_starts
 from mer.data.corpus import Corpus, fit_curve, usable_corpus
 from mer.data.manifest import PARTS, Clip, Kind, Manifest, Part, Split, observed_scales
-from mer.data.sources import read_manifest
+from mer.data.sources import describe_source, read_manifest
 from mer.data.takes import Augmentation, Take
 from mer.messages import MerError, WindowTooLong, listing, log
 from mer.nn.base import Network
@@ -88,9 +88,7 @@ class EmotionData(LightningDataModule):
 
     @property
     def description(self) -> str:
-        return (
-            f"{self.source} {Path(self.root).name}" if self.root and self.source == "table" else self.source
-        )
+        return describe_source(self.source, self.root)
 
     def read(self, kind: Kind) -> Manifest:
         return read_manifest(

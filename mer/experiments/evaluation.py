@@ -9,7 +9,7 @@ import numpy as np
 
 from mer.data.corpus import fit_curve, usable_corpus
 from mer.data.manifest import Clip, Kind, Manifest, observed_scales
-from mer.data.sources import native_kinds, read_manifest
+from mer.data.sources import describe_source, native_kinds, read_manifest
 from mer.data.splits import RANDOM_PROTOCOLS, given_part, make_split
 from mer.experiments import predictions
 from mer.experiments.alignment import Bounds, align_scales
@@ -65,7 +65,7 @@ def evaluate(
             items.loc[np.isnan(values[:, 0]), list(spec.targets)] = np.nan
         baselines = predictions.constant_baseline(spec, train or clips, len(items))
         details: dict[str, Any] = {
-            "data": f"{data['source']} {Path(data['root'] or '').name}",
+            "data": describe_source(data["source"], data["root"]),
             "protocol": protocol,
             "notes": notes,
         }

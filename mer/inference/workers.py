@@ -19,8 +19,9 @@ def in_order(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
     workers = min(cpu_count(), len(items))
     one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    # Ctrl-C ends a worker at once and without a traceback.
     pool = ProcessPoolExecutor(
-        workers, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN), env=one_thread
+        workers, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_DFL), env=one_thread
     )
     running: deque[Future[R]] = deque()
     try:
@@ -31,4 +32,4 @@ def in_order(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         while running:
             yield running.popleft().result()
     finally:
-        pool.shutdown(kill_workers=True)
+        pool.shutdown()

@@ -62,6 +62,10 @@ def native_kinds(source: str, root: Path | None) -> tuple[Kind, ...]:
     return table.kinds(table.open_table(path)) if module is table else module.KINDS
 
 
+def describe_source(source: str, root: str | None) -> str:
+    return f"table {Path(root).name}" if root and source == "table" else source
+
+
 def _open(source: str, root: Path | None) -> tuple[ModuleType, Path]:
     if source not in SOURCES:
         raise MerError(f"--data.source {source} is unknown. {suggest(source, SOURCES)}")
