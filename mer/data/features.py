@@ -18,8 +18,8 @@ _SECONDS_AT_ONCE = {"cpu": 120, "cuda": 1500}
 
 def fill(features: Sequence[Feature], takes: Sequence[Take], device: torch.device) -> None:
     """Compute the features that the cache lacks."""
-    lacking = {take: [f for f in features if not _entry(f, take).exists()] for take in takes}
-    pending = sorted((take for take in takes if lacking[take]), key=lambda take: take.recording.samples)
+    lacking = (take for take in takes if not all(_entry(feature, take).exists() for feature in features))
+    pending = sorted(lacking, key=lambda take: take.recording.samples)
     for chunk in _chunks(progress(pending, "Computing features"), _SECONDS_AT_ONCE.get(device.type, 120)):
         audio = {take: take.load(device) for take in chunk}
         for feature in features:

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from mer import audio
 from mer.data import cache
+from mer.fingerprint import fingerprint
 from mer.messages import progress
+from mer.workers import in_order, worth_processes
 
 _VERSION = 1
-_BYTES_WORTH_PROCESSES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,9 @@ def open_recordings(paths: Sequence[Path], sample_rate: int) -> list[Recording |
     digests = [_digest(path) for path in progress(paths, "Checking audio")]
     facts: list[Any] = [_read_facts(_entry("facts", digest, sample_rate)) for digest in digests]
     missing = [number for number, known in enumerate(facts) if known is None]
-    size = sum(paths[number].stat().st_size for number in missing if digests[number])
-    # Not threads: PyAV takes the interpreter's lock for every packet, and sixteen are slower than one.
-    pool = Parallel(-1 if size > _BYTES_WORTH_PROCESSES else 1, return_as="generator")
-    decoded = pool(
-        delayed(_decode)(
-            paths[number].absolute(),
-            sample_rate,
-            _entry("samples", digests[number], sample_rate),
-            _entry("facts", digests[number], sample_rate),
-        )
-        for number in missing
-    )
+    jobs = [(paths[number].absolute(), digests[number], sample_rate) for number in missing]
+    parallel = worth_processes([paths[number] for number in missing])
+    decoded = in_order(_decode, jobs) if parallel else map(_decode, jobs)
     for number, result in zip(missing, progress(decoded, "Decoding audio", len(missing)), strict=True):
         facts[number] = result
     return [
@@ -88,9 +79,8 @@ def _read_facts(entry: Path) -> bytes | None:
     return None if facts is None else facts.tobytes()
 
 
-def _decode(path: Path, sample_rate: int, samples_entry: Path, facts_entry: Path) -> bytes | audio.AudioError:
-    from mer.fingerprint import fingerprint
-
+def _decode(job: tuple[Path, str, int]) -> bytes | audio.AudioError:
+    path, digest, sample_rate = job
     try:
         samples = audio.decode(path, sample_rate)
     except audio.AudioError as error:
@@ -98,6 +88,6 @@ def _decode(path: Path, sample_rate: int, samples_entry: Path, facts_entry: Path
     if audio.silent_steps(samples, sample_rate).all():
         return audio.AudioError("it is silent, or its channels cancel")
     facts = json.dumps([len(samples), fingerprint(samples, sample_rate)]).encode()
-    cache.write(samples_entry, samples)
-    cache.write(facts_entry, np.frombuffer(facts, np.uint8))
+    cache.write(_entry("samples", digest, sample_rate), samples)
+    cache.write(_entry("facts", digest, sample_rate), np.frombuffer(facts, np.uint8))
     return facts

@@ -13,11 +13,10 @@ from mer.audio import AudioError
 from mer.inference.card import PACKAGED, Card, find_model
 from mer.inference.prediction import Prediction
 from mer.inference.streaming import stream_curve
-from mer.inference.workers import in_order
 from mer.messages import MerError
+from mer.workers import in_order, worth_processes
 
 File = str | os.PathLike[str]
-_BYTES_WORTH_PROCESSES = 8 << 20
 
 
 class Model:
@@ -80,8 +79,7 @@ class Model:
 
     def predict_each(self, files: Sequence[File]) -> Iterator[Prediction | AudioError]:
         """Each file's prediction or, in its place, why it has none. Files are read in parallel."""
-        size = sum(os.path.getsize(file) for file in files if os.path.isfile(file))
-        if len(files) < 2 or size < _BYTES_WORTH_PROCESSES:
+        if not worth_processes(files):
             yield from map(self._predict_file, files)
         elif self._without_torch:
             yield from in_order(_predict_with_packaged, files)

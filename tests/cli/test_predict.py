@@ -166,6 +166,6 @@ def test_other_processes_give_the_same_rows_in_the_same_order(
     capsys.readouterr()
     assert mer(*command) == 1
     alone = capsys.readouterr()
-    monkeypatch.setattr("mer.inference.model._BYTES_WORTH_PROCESSES", 0)
+    monkeypatch.setattr("mer.workers._BYTES_WORTH_PROCESSES", 0)
     assert mer(*command) == 1
     assert capsys.readouterr() == alone

@@ -1,5 +1,6 @@
 """Work on many files in other processes. Threads would queue for the interpreter's lock on every packet."""
 
+import os
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _AHEAD = 3
+_BYTES_WORTH_PROCESSES = 8 << 20
+
+
+def worth_processes(files: Sequence[str | os.PathLike[str]]) -> bool:
+    """Whether there is enough to decode to pay for starting them."""
+    size = sum(os.path.getsize(file) for file in files if os.path.isfile(file))
+    return len(files) > 1 and size >= _BYTES_WORTH_PROCESSES
 
 
 def in_order(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
