@@ -89,8 +89,7 @@ def _group_of_each_value(feature: Feature) -> tuple[str, ...]:
     if isinstance(feature, Cepstra):
         parts = ("cepstra", "first differences", "second differences")
         return tuple(part for part in parts for _ in range(feature.dim // 3))
-    names = getattr(feature, "groups", ())
-    return tuple(names) if isinstance(names, tuple | list) and len(names) == feature.dim else ()
+    return feature.value_groups
 
 
 def _draw(dataset: ClipDataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

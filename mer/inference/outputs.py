@@ -15,7 +15,7 @@ def as_prediction(
     names, rated = card.spec.names, ~np.isnan(rows[:, 0])
     for unknown in set(names).intersection(*card.member_untrained):
         rows[:, names.index(unknown)] = np.nan
-    mean = rows[rated].mean(0, dtype=float) if rated.any() else rows[0]
+    mean = mean_of_rated(rows, rated)
     values = _by_name(names, mean[: len(names)])
     return Prediction(
         file,
@@ -28,6 +28,12 @@ def as_prediction(
         mood_curve=_probability(rows[:, len(names) :]) if card.moods else None,
         intervals={target: _interval(card, target, values[target]) for target in card.intervals},
     )
+
+
+def mean_of_rated(rows: np.ndarray, rated: np.ndarray | None = None) -> np.ndarray:
+    """The mean of the `rated` rows, by default those that are not NaN; NaN if there are none."""
+    rated = ~np.isnan(rows[:, 0]) if rated is None else rated
+    return rows[rated].mean(0, dtype=float) if rated.any() else rows[0]
 
 
 def _interval(card: Card, target: str, value: float | None) -> tuple[float, float] | None:

@@ -20,23 +20,33 @@ class PackagedEngine:
     """Its curves are (steps, outputs): valence, arousal and each mood word's logit; NaN without music.
 
     Attributes:
+        columns: The names of a step's first features.
         descriptors: The place of each named descriptor among a step's features.
     """
 
     def __init__(self, folder: Path) -> None:
         self._steps, self._regression = open_graph(folder / STEPS, True), open_graph(folder / REGRESSION)
-        names = self._steps.get_modelmeta().custom_metadata_map["columns"].split()
-        self.descriptors = {name: place for place, name in enumerate(names) if name != "music"}
+        self.columns = self._steps.get_modelmeta().custom_metadata_map["columns"].split()
+        self.descriptors = {name: place for place, name in enumerate(self.columns) if name != "music"}
         self._reach = int(self._regression.get_modelmeta().custom_metadata_map["reach"])
 
     def curve(self, blocks: Iterable[np.ndarray], threaded: bool) -> np.ndarray:
         """`threaded` lets the model work on a second core while this one decodes."""
-        return np.concatenate([_rated(*part[:2]) for part in self._chunks(blocks, threaded, "whole")])
+        return self.rate(self.features(blocks, threaded))
+
+    def features(self, blocks: Iterable[np.ndarray], threaded: bool = False) -> Iterator[np.ndarray]:
+        """(steps, dim + 1) for each stretch of steps. The last value says whether a step is silent."""
+        audio = whole_steps(blocks, SAMPLE_RATE, _BLOCK_STEPS, _BLOCK_STEPS)
+        return (_beside if threaded else map)(self._recording(), audio)
+
+    def rate(self, features: Iterable[np.ndarray]) -> np.ndarray:
+        """The curve of a recording's `features`."""
+        return np.concatenate([_rated(*part) for part in self._chunks(features, "whole")])
 
     def embedding(self, blocks: Iterable[np.ndarray], descriptors: bool) -> tuple[np.ndarray, np.ndarray]:
         """(steps, dim) vectors, NaN in silence, and (steps,) whether each is music."""
         vectors, music = [], []
-        for features, curve, rows in self._chunks(blocks, False, "whole", "rows"):
+        for features, curve, rows in self._chunks(self.features(blocks), "whole", "rows"):
             chosen = features[:, list(self.descriptors.values())] if descriptors else rows
             vectors.append(np.where(features[:, -1:], np.nan, chosen))
             music.append(np.isfinite(_rated(features, curve)[:, 0]))
@@ -44,7 +54,7 @@ class PackagedEngine:
 
     def ratings_and_features(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
         """What `mer.nn.adapted.PackagedFeatures` gives."""
-        chunks = self._chunks(blocks, False, "whole")
+        chunks = self._chunks(self.features(blocks), "whole")
         return np.concatenate([np.c_[curve[:, 1:3], features[:, :-1]] for features, curve in chunks])
 
     def causal_steps(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -55,12 +65,8 @@ class PackagedEngine:
             history = new if history is None else np.concatenate([history[-self._reach :], new])
             yield from _rated(new, self._regress(history, "causal")[0][-len(new) :])
 
-    def _chunks(
-        self, blocks: Iterable[np.ndarray], threaded: bool, *outputs: str
-    ) -> Iterator[list[np.ndarray]]:
+    def _chunks(self, features: Iterable[np.ndarray], *outputs: str) -> Iterator[list[np.ndarray]]:
         """The features and the regression's `outputs` for each stretch of steps."""
-        audio = whole_steps(blocks, SAMPLE_RATE, _BLOCK_STEPS, _BLOCK_STEPS)
-        features = (_beside if threaded else map)(self._recording(), audio)
         for rows, new in overlapping(features, _CHUNK_STEPS, self._reach):
             yield [values[new] for values in (rows, *self._regress(rows, *outputs))]
 

@@ -36,17 +36,7 @@ def draw(prediction: Prediction) -> Figure:
 def _over_time(axes: Any, prediction: Prediction) -> None:
     spec = prediction.spec
     low, high = (np.min(spec.scales), np.max(spec.scales)) if spec.scales else (0, 1)
-    image = _spectrogram(prediction)
-    limits = {"vmin": image.max() - _RANGE_DB, "vmax": image.max()}
-    axes.imshow(
-        image,
-        "Greys",
-        aspect="auto",
-        alpha=0.55,
-        origin="lower",
-        extent=(0, prediction.seconds, low, high),
-        **limits,
-    )
+    show_spectrogram(axes, spectrogram(prediction), (0, prediction.seconds, low, high))
     axes.set_xlabel("seconds")
     if not spec.targets:
         axes.set_yticks([])
@@ -73,7 +63,13 @@ def _on_plane(axes: Any, prediction: Prediction, at: tuple[int, int]) -> None:
     axes.plot(*np.array([prediction.values[name] for name in names], float), "*", color="C3", markersize=12)
 
 
-def _spectrogram(prediction: Prediction) -> np.ndarray:
+def show_spectrogram(axes: Any, image: np.ndarray, extent: tuple[float, float, float, float]) -> None:
+    """Faintly, as a background."""
+    limits = {"vmin": image.max() - _RANGE_DB, "vmax": image.max()}
+    axes.imshow(image, "Greys", aspect="auto", alpha=0.55, origin="lower", extent=extent, **limits)
+
+
+def spectrogram(prediction: Prediction) -> np.ndarray:
     """(rows, columns) in dB on a logarithmic frequency axis, in constant memory."""
     rate = prediction.spec.sample_rate
     hop = max(128, round(prediction.seconds * rate / _COLUMNS))

@@ -40,8 +40,10 @@ class PackagedFeatures(Feature):
         self.eval()
 
     def forward(self, audio: Tensor) -> Tensor:
-        steps = full_mask(self.distilled(audio))
-        return torch.cat([self.trunk(*steps).whole[..., 1 : 1 + len(RATINGS)], steps.values], 2)
+        return self.with_ratings(self.distilled(audio))
+
+    def with_ratings(self, features: Tensor) -> Tensor:
+        return torch.cat([self.trunk(*full_mask(features)).whole[..., 1 : 1 + len(RATINGS)], features], 2)
 
 
 class Adapted(Network):

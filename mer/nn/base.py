@@ -94,6 +94,12 @@ class Feature(Configured):
             values |= zip(numbers, self(torch.stack([clips[number] for number in numbers])), strict=True)
         return [values[number].unsqueeze(1) for number in range(len(clips))]
 
+    @property
+    def value_groups(self) -> tuple[str, ...]:
+        """The name of each value's group, if the feature has an attribute `groups` that gives them."""
+        names = getattr(self, "groups", ())
+        return tuple(names) if isinstance(names, tuple | list) and len(names) == self.dim else ()
+
     def _finish_settings(self, arguments: dict[str, Any] | None) -> None:
         # Checkpoints leave a pretrained feature out, but a subclass may hold weights that no download has.
         if arguments is not None and "pretrained" not in arguments:

@@ -130,7 +130,7 @@ def test_a_stream_hears_no_future_and_waits_for_none(model, song):
 def test_a_long_stream_forgets_only_what_it_does_not_use(model, song):
     long = np.tile(song, 5)
     engine = packaged.PackagedEngine(PACKAGED)
-    parts = engine._chunks([long], False, "causal")
+    parts = engine._chunks(engine.features([long]), "causal")
     expected = np.concatenate([curve[:, 1:] for _, curve in parts])
     np.testing.assert_allclose(list(engine.causal_steps(np.split(long, 15)))[2:], expected[2:], atol=1e-3)
 

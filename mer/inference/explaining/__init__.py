@@ -1,0 +1,1 @@
+"""Why a model gave a recording its ratings. See `docs/explaining.md`."""

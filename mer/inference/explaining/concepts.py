@@ -1,0 +1,109 @@
+"""Musical concepts, and which descriptors measure each."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+LEARNT = "learnt"
+"""Stands for all features that have no name."""
+
+_CLEAR = 0.3
+"""How many standard deviations from the training music make a concept high or low."""
+
+
+class _Concept(NamedTuple):
+    """Patterns of descriptors' names, and words for the two ends of the concept.
+
+    Attributes:
+        members: The descriptors that belong to it, unless an earlier concept has them.
+        gauges: Those that rise with it.
+    """
+
+    members: str
+    gauges: str = ""
+    low: str = ""
+    high: str = ""
+
+
+_CONCEPTS = {
+    "tempo": _Concept(r"tempo|onset_rate|pulse_clarity_\dhz", "tempo|onset_rate", "slow tempo", "fast tempo"),
+    "rhythm": _Concept(
+        "onset_strength.*|attack|tempogram|pulse_clarity.*|flux",
+        "onset_strength_all",
+        "soft rhythm",
+        "marked rhythm",
+    ),
+    "mode": _Concept(
+        "key_(major|minor|mode).*|triads_(major|minor|mode|balance)|trichords_3_[78]",
+        "key_mode.*|triads_(mode|balance)",
+        "minor mode",
+        "major mode",
+    ),
+    "dissonance": _Concept(
+        "roughness|intervals_[16]_.*|triads_.*",
+        "roughness|intervals_1_.*",
+        "little dissonance",
+        "much dissonance",
+    ),
+    "harmony": _Concept(
+        "(key|chroma|degrees|intervals|trichords|harmonic_change)_.*|tonal_centroid",
+        "chroma_entropy.*",
+        "plain harmony",
+        "dense harmony",
+    ),
+    "register": _Concept(
+        "pitch_height.*", "pitch_height_(fundamental|mean)", "low register", "high register"
+    ),
+    "brightness": _Concept(
+        "centroid|rolloff.*|bandwidth|zero_crossings|mfcc_1",
+        "centroid|rolloff.*",
+        "dark sound",
+        "bright sound",
+    ),
+    "loudness": _Concept("loudness_level|mfcc_0", "loudness_level", "low loudness", "high loudness"),
+    "dynamics": _Concept(
+        "level|loudness_.*|peak_factor|mfcc_spread_0", "loudness_spread", "even dynamics", "varied dynamics"
+    ),
+    "vibrato": _Concept("vibrato.*", "vibrato_extent", "little vibrato", "wide vibrato"),
+    "timbre": _Concept("mfcc.*|flatness|(band_)?contrast.*|spectral_entropy|pitch_salience.*"),
+}
+_LEVELLED = {"loudness_level": "dynamics", "mfcc_0": "timbre"}
+"""What the measures of loudness mean once a recording's level is taken out."""
+
+
+class Column(NamedTuple):
+    """One value of a feature: its concept, and the descriptor's name if it has one."""
+
+    concept: str = LEARNT
+    name: str = ""
+
+
+def columns_of(descriptors: Sequence[str], dim: int, levelled: bool) -> list[Column]:
+    """Of a feature of `dim` values that starts with these `descriptors`."""
+
+    def concept(name: str) -> str:
+        if levelled and name in _LEVELLED:
+            return _LEVELLED[name]
+        return next((own for own, each in _CONCEPTS.items() if re.fullmatch(each.members, name)), LEARNT)
+
+    return [Column(concept(name), name) for name in descriptors] + [Column()] * (dim - len(descriptors))
+
+
+def describe(columns: Sequence[Column], values: np.ndarray, deviations: np.ndarray) -> dict[str, str]:
+    """Words for each concept that is clearly high or low in a recording.
+
+    Args:
+        values: (columns,) the recording's means.
+        deviations: The same in standard deviations from the training music's.
+    """
+    words = {}
+    for name, concept in _CONCEPTS.items():
+        gauges = [own.concept == name and bool(re.fullmatch(concept.gauges, own.name)) for own in columns]
+        if not any(gauges) or abs(deviation := deviations[gauges].mean()) < _CLEAR:
+            continue
+        # Among pieces in a major key, one that is less so is not yet minor.
+        if name != "mode" or deviation * values[gauges].mean() > 0:
+            words[name] = concept.high if deviation > 0 else concept.low
+    return words

@@ -1,0 +1,151 @@
+"""A trained network's hearing of a recording."""
+
+import threading
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mer.audio import SILENCE, join, silent_steps, without_silence
+from mer.inference.engine import TorchEngine
+from mer.inference.explaining.concepts import LEARNT, describe
+from mer.inference.explaining.hearing import FLAT_DB
+from mer.inference.explaining.scalers import feature_columns, scalers
+from mer.nn.adapted import PackagedFeatures
+from mer.nn.base import Inputs, Network
+from mer.nn.distilled import RATINGS
+from mer.nn.heads.moods import LEVEL, MoodRegression
+from mer.nn.heads.ridge import Scaler
+from mer.nn.layers import full_mask
+from mer.steps import STEP_SECONDS, count_steps
+
+_SAME = 1e-3
+"""Answers that differ by less than this share of the scale are the same."""
+
+
+class TorchHearing:
+    """See `Hearing`. A concept is made average by setting its values to 0 where the network has standardised them."""
+
+    def __init__(self, engine: TorchEngine, blocks: Iterable[np.ndarray]) -> None:
+        networks = [cast(Network, member.network) for member in engine.members]
+        self._engine, self._spec = engine, networks[0].spec
+        rate = self._spec.sample_rate
+        self._recording = join(blocks, rate)
+        self._audio = self._recording if self._spec.over_time else without_silence(self._recording, rate)
+        self._silent = silent_steps(self._recording, rate)
+        self._columns = {name: feature_columns(own) for name, own in networks[0].named_features.items()}
+        self._scalers = dict(pair for network in networks for pair in scalers(network, self._columns))
+        measured = (column.concept for columns in self._scalers.values() for column in columns)
+        self.concepts = list(dict.fromkeys(measured)) or [LEARNT]
+        with self._inferring():
+            self._inputs = engine.inputs(self._tensor(self._audio))
+
+    @cached_property
+    def has_average(self) -> bool:
+        """With every concept absent, the answer must no longer depend on the features."""
+        if self.concepts == [LEARNT]:
+            return False
+        halved = {name: full_mask(steps.values / 2) for name, steps in self._inputs.items()}
+        gaps = (self._with_only((), self._inputs) - self._with_only((), halved)).mean(0)
+        return bool((abs(gaps) < _SAME * (np.ptp(self._spec.scales, 1) if self._spec.scales else 1)).all())
+
+    def with_only(self, present: Collection[str]) -> np.ndarray:
+        return self._rated(self._with_only(present, self._inputs), self._silent)
+
+    def without(self, start: int, stop: int) -> np.ndarray:
+        first, last = self._place(start, stop)
+        silent, inputs = np.delete(self._silent, slice(start, stop)), {}
+        if silent.all() or last - first == len(self._audio):
+            return np.full((1, self._spec.outputs), np.nan)
+        with self._inferring():
+            for name, (values, _) in self._inputs.items():
+                steps = values.shape[1]
+                if steps == len(self._silent) and len(self._audio) == len(self._recording):
+                    values = torch.cat([values[:, :start], values[:, stop:]], 1)
+                elif steps >= count_steps(len(self._audio), self._spec.sample_rate):
+                    a, b = (round(sample * steps / len(self._audio)) for sample in (first, last))
+                    values = torch.cat([values[:, :a], values[:, min(b, steps - (not a)) :]], 1)
+                else:
+                    # A clip that is squeezed into one image has no steps of the passage's own.
+                    rest = without_silence(np.delete(self._audio, slice(first, last)), self._spec.sample_rate)
+                    values = self._engine.features[name](self._tensor(rest)).float()
+                inputs[name] = full_mask(values)
+            return self._rated(self._answer(inputs), silent)
+
+    def words(self, rated: np.ndarray) -> dict[str, str]:
+        steps = torch.from_numpy(rated) if self._spec.over_time else slice(None)
+        means = {
+            column.name: mean
+            for name, columns in self._columns.items()
+            if any(column.name for column in columns)
+            for column, mean in zip(
+                columns, self._inputs[name].values[0, steps].mean(0).tolist(), strict=True
+            )
+        }
+        for scaler, columns in self._scalers.items():
+            if any(column.name for column in columns):
+                values = np.array([means.get(column.name, 0) for column in columns])
+                scale = scaler.scale if isinstance(scaler, Scaler) else 1 / scaler.std
+                return describe(columns, values, (values - scaler.mean.cpu().numpy()) * scale.cpu().numpy())
+        return {}
+
+    def _with_only(self, present: Collection[str], inputs: Inputs) -> np.ndarray:
+        with self._inferring(), ExitStack() as hooks:
+            for scaler, columns in self._scalers.items():
+                kept = self._tensor(np.array([column.concept in present for column in columns]))[0]
+                hooks.enter_context(scaler.register_forward_hook(_on_this_thread(partial(_keep, kept))))
+            for module in self._engine.modules() if "dynamics" not in present else ():
+                if isinstance(module, MoodRegression):
+                    hooks.enter_context(module.register_forward_pre_hook(_on_this_thread(_flatten_level)))
+            return self._answer(inputs)
+
+    def _answer(self, inputs: Inputs) -> np.ndarray:
+        inputs = dict(inputs)
+        for name, feature in self._engine.features.items():
+            # The packaged model's ratings are among these values, and must follow the others.
+            if isinstance(feature, PackagedFeatures):
+                inputs[name] = full_mask(feature.with_ratings(inputs[name].values[..., len(RATINGS) :]))
+        return np.atleast_2d(self._engine.answer(inputs)[0].cpu().numpy())
+
+    def _rated(self, rows: np.ndarray, silent: np.ndarray) -> np.ndarray:
+        return np.where(silent[:, None] if self._spec.over_time else silent.all(), np.nan, rows)
+
+    def _place(self, start: int, stop: int) -> tuple[int, int]:
+        """The samples of these steps in the audio that the network hears, from which silence may have been cut."""
+        rate, whole = self._spec.sample_rate, len(self._recording)
+        hop = round(rate * STEP_SECONDS)
+        edges = np.array([0, start * hop, stop * hop if stop < len(self._silent) else whole, whole])
+        if len(self._audio) != whole:
+            parts = (self._recording[a:b] for a, b in pairwise(edges))
+            kept = [len(without_silence(part, rate)) * (abs(part) >= SILENCE).any() for part in parts]
+            edges = np.cumsum([0, *kept]) * len(self._audio) // sum(kept)
+        return edges[1], edges[2]
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self._engine.device)[None]
+
+    @contextmanager
+    def _inferring(self) -> Iterator[None]:
+        with torch.no_grad(), torch.autocast(self._engine.device.type, enabled=False):
+            yield
+
+
+def _on_this_thread(hook: Any) -> Any:
+    """Another thread may be predicting with the same network meanwhile."""
+    own = threading.get_ident()
+    return lambda _, *arguments: hook(*arguments) if threading.get_ident() == own else None
+
+
+def _keep(kept: Tensor, _: Any, standardized: Tensor) -> Tensor:
+    return standardized * kept
+
+
+def _flatten_level(arguments: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    features, mask = arguments[0].clone(), arguments[1]
+    features[..., LEVEL].clamp_(max=FLAT_DB)
+    return features, mask
