@@ -12,6 +12,7 @@ from mer.messages import MerError, align, log, needing_train, suggest
 
 _COMMANDS = {
     "predict": ("predict", "give the emotion of audio files and folders"),
+    "explain": ("explain", "say why a recording gets its ratings"),
     "playlist": ("playlist", "make a playlist by mood from predict's table"),
     "map": ("map", "draw predict's table as a page to explore and listen to"),
     "embed": ("embed", "give a vector, or named descriptors, for audio files"),

@@ -27,6 +27,7 @@ from mer.workers import in_order, worth_processes
 
 if TYPE_CHECKING:
     from mer.inference.engine import TorchEngine
+    from mer.inference.explaining.explanation import Explanation
 
 File = str | os.PathLike[str]
 Source = np.ndarray | File | Iterable[File]
@@ -121,6 +122,24 @@ class Model:
             for n, step in enumerate(steps, 1)
         )
         return (replace(step, curve=None, mood_curve=None, intervals={}) for step in whole)
+
+    def explain(self, source: np.ndarray | File, sample_rate: int | None = None) -> "Explanation":
+        """What pushed the ratings of one file, or of samples at `sample_rate`, up or down.
+
+        Raises:
+            MerError: If the recording cannot be read, or gets no rating.
+        """
+        from mer.inference.explaining import method
+
+        hear = (
+            method.in_graphs(self._packaged, self._folder)
+            if self._in_graphs
+            else method.in_torch(self._torch)
+        )
+        predict = self._predict if self._kept else None
+        if listen := _array(source, sample_rate, self.spec.sample_rate):
+            return method.explain(self.card, hear, predict, listen)
+        return method.explain_file(self.card, hear, predict, source)
 
     def embed(
         self,
