@@ -16,13 +16,21 @@ def silent_steps(audio: np.ndarray, sample_rate: int) -> np.ndarray:
 
 
 def without_silence(audio: np.ndarray, sample_rate: int) -> np.ndarray:
-    """The clip without the silence at its ends and without silent gaps of a second or more."""
-    sound = (audio >= SILENCE) | (audio <= -SILENCE)
-    # Where each run of sound starts and ends: far fewer numbers than its samples' places.
-    starts, ends = np.flatnonzero(np.diff(sound, prepend=False, append=False)).reshape(-1, 2).T
-    if not len(starts):
+    """The clip without the silence at its ends and without silent gaps of a second or more. It may be a view."""
+    # Silence of a second holds a whole block, so only the blocks beside a silent one need a closer look.
+    size = sample_rate // 2
+    edges = np.arange(0, len(audio), size)
+    heard = (np.maximum.reduceat(audio, edges) >= SILENCE) | (np.minimum.reduceat(audio, edges) <= -SILENCE)
+    spans: list[list[int]] = []
+    for first, after in np.flatnonzero(np.diff(heard, prepend=False, append=False)).reshape(-1, 2) * size:
+        start = first + np.flatnonzero(np.abs(audio[first : first + size]) >= SILENCE)[0]
+        end = after - size + np.flatnonzero(np.abs(audio[after - size : after]) >= SILENCE)[-1] + 1
+        if spans and start - spans[-1][1] < sample_rate:
+            start = spans.pop()[0]
+        spans.append([start, end])
+    if not spans:
         return audio
-    gaps = np.flatnonzero(starts[1:] - ends[:-1] >= sample_rate)
-    starts, ends = starts[np.r_[0, gaps + 1]], ends[np.r_[gaps, -1]]
-    kept = np.concatenate([audio[start:end] for start, end in zip(starts, ends, strict=True)])
-    return np.pad(kept, (0, max(0, round(SHORTEST_SECONDS * sample_rate) - len(kept))))
+    kept = [audio[start:end] for start, end in spans]
+    if (lacking := round(SHORTEST_SECONDS * sample_rate) - sum(map(len, kept))) > 0:
+        kept.append(np.zeros(lacking, audio.dtype))
+    return np.concatenate(kept) if len(kept) > 1 else kept[0]

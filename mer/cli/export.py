@@ -28,12 +28,14 @@ def run(command: str, arguments: list[str]) -> int:
     folder = find_model(options.run)
 
     from mer.inference.export import export
-    from mer.inference.kept import GRAPH
+    from mer.inference.keeping import keep
 
-    if not options.output and folder.is_relative_to(PACKAGED):
+    if options.output:
+        gap = export(folder, options.output, options.trust_code)
+        done = f"{options.output} takes (1, samples) at {Card.read(folder).spec.sample_rate} Hz, and is"
+    elif folder.is_relative_to(PACKAGED):
         raise MerError("The packaged model has its graphs already. To get one file, give --output FILE.onnx.")
-    gap = export(folder, options.output, options.trust_code)
-    output = options.output or folder / GRAPH
-    rate = Card.read(folder).spec.sample_rate
-    print(f"{output} takes (1, samples) at {rate} Hz, and is within {gap:.1g} of the scale from torch.")
+    else:
+        gap, done = keep(folder, options.trust_code), f"{folder} keeps its graphs for `mer predict`. They are"
+    print(f"{done} within {gap:.1g} of the scale from torch.")
     return 0

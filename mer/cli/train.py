@@ -3,9 +3,7 @@
 from mer import ranks
 from mer.allocator import reuse_freed_memory
 from mer.cli.lightning import MerCLI, one_line_errors
-from mer.inference.kept import keeps_graphs
 from mer.messages import MerError
-from mer.nn.adapted import Adapted
 from mer.runs import training
 
 
@@ -34,8 +32,4 @@ def run(command: str, arguments: list[str]) -> int:
             folder = training.fit(cli, config.run_dir, config.go_on)
     if ranks.rank() == 0:
         print(folder.summary())
-        if type(cli.model.network) is Adapted and folder.model.is_dir() and not keeps_graphs(folder.model):
-            from mer.inference.export import keep_adapted
-
-            keep_adapted(folder.model)
     return 0

@@ -21,6 +21,7 @@ class TorchEngine(nn.Module):
         super().__init__()
         members = load_members(folder, card, trust_code)
         self.members, self.features = nn.ModuleList(members), members[0].network.features
+        self.scales = nn.Buffer(torch.tensor(card.member_scales, dtype=torch.float32), persistent=False)
         votes = torch.tensor([[name not in own for name in card.spec.names] for own in card.member_untrained])
         votes |= ~votes.any(0)
         self.shares = nn.Buffer(votes / votes.sum(0), persistent=False)
@@ -44,10 +45,10 @@ class TorchEngine(nn.Module):
 
     def answer(self, inputs: Inputs) -> Tensor:
         outputs = []
-        for member in self.members:
+        for number, member in enumerate(self.members):
             values = infer(member.network, member.classifier, inputs).values  # type: ignore[arg-type]
-            if scales := member.network.spec.scales:  # type: ignore[union-attr]
-                low, high = values.new_tensor(scales).T
+            if self.scales.numel():
+                low, high = self.scales[number].T
                 values = values * (high - low) + low
             outputs.append(values)
         return (torch.stack(outputs, -2) * self.shares).sum(-2)

@@ -1,30 +1,27 @@
 """A model as one ONNX graph from waveform to output, for any length."""
 
 import json
-import shutil
 import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxscript
+import onnxruntime
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mer.audio import SHORTEST_SECONDS, SILENCE, without_silence
 from mer.files import atomic
+from mer.inference.card import Card
 from mer.inference.engine import TorchEngine
-from mer.inference.kept import ADAPTED, GRAPH, HEAD, drop_graphs, open_adapted
 from mer.inference.model import predicting_card
-from mer.inference.packaged import REGRESSION, STEPS
 from mer.inference.recurrent import replace_recurrent
 from mer.inference.runtime import INPUT, OUTPUT, OnnxEngine
 from mer.messages import MerError
-from mer.nn.layers import full_mask
-from mer.paths import PACKAGED
 from mer.targets import Spec
 
 _OPSET = 18
@@ -33,60 +30,45 @@ _CHECKED_SECONDS = (SHORTEST_SECONDS, 1.7, 14.2)
 _TOLERANCE = 2e-3
 
 
-def export(folder: Path, output: Path | None, trust_code: bool = False) -> float:
-    """Write the graph if it agrees with torch, and return the largest gap, as a share of the scale.
-
-    With no `output` the folder keeps it. It then leaves the cutting of silence to `mer`, which is quicker at it.
-    """
+def export(folder: Path, output: Path, trust_code: bool = False) -> float:
+    """Write the graph if it agrees with torch, and return the largest gap, as a share of the scale."""
     card = predicting_card(folder)
     spec, engine = card.spec, TorchEngine(folder, card, trust_code)
-    probes = [_probe(seconds, spec.sample_rate) for seconds in _CHECKED_SECONDS]
-    trimmed = probes if spec.over_time else [without_silence(audio, spec.sample_rate) for audio in probes]
-    kept = output is None
-    with atomic(output or folder / GRAPH) as partial:
-        try:
-            expected = [engine.run(audio) for audio in trimmed]
-            onnx.save(_whole_graph(engine, spec, not kept), partial, "protobuf")
-            session = OnnxEngine(partial)
-            found = map(session.run, trimmed if kept else probes)
-            gap = max(_gap(*pair, spec) for pair in zip(found, expected, strict=True))
-        except OSError:
-            raise
-        except Exception as error:  # The exporter and the runtime each have exceptions of their own.
-            # The exporter's own message is a page of advice. What it wraps says what went wrong.
-            cause = " ".join(str(error.__cause__ or error).split())[:300]
-            raise MerError(f"{card.class_path} cannot be exported: {cause}") from error
-        if not gap <= _TOLERANCE:
-            raise MerError(
-                f"The exported graph differs from torch by {gap:.2g} of the scale, so it is not kept."
-            )
+    with atomic(output) as partial, explaining_failure(card):
+        expected = [engine.run(audio) for audio in probes(spec, trimmed=True)]
+        onnx.save(_whole_graph(engine, spec), partial, "protobuf")
+        return check(map(OnnxEngine(partial).run, probes(spec, trimmed=False)), expected, spec)
+
+
+@contextmanager
+def explaining_failure(card: Card) -> Iterator[None]:
+    try:
+        yield
+    except (MerError, OSError):
+        raise
+    except Exception as error:  # The exporter and the runtime each have exceptions of their own.
+        # The exporter's own message is a page of advice. What it wraps says what went wrong.
+        cause = " ".join(str(error.__cause__ or error).split())[:300]
+        raise MerError(f"{card.class_path} cannot be exported: {cause}") from error
+
+
+def example(spec: Spec) -> Tensor:
+    """A (1, samples) waveform to trace a model with."""
+    return torch.from_numpy(_probe(_EXAMPLE_SECONDS, spec.sample_rate))[None]
+
+
+def probes(spec: Spec, trimmed: bool) -> list[np.ndarray]:
+    """Waveforms of other lengths to check a graph with. `trimmed` cuts their silence for a model of clips."""
+    whole = [_probe(seconds, spec.sample_rate) for seconds in _CHECKED_SECONDS]
+    return [without_silence(x, spec.sample_rate) for x in whole] if trimmed and not spec.over_time else whole
+
+
+def check(found: Iterable[np.ndarray], expected: Iterable[np.ndarray], spec: Spec) -> float:
+    """The largest gap between a graph's outputs and torch's, as a share of the scale, if it is small enough."""
+    gap = max(_gap(*pair, spec) for pair in zip(found, expected, strict=True))
+    if not gap <= _TOLERANCE:
+        raise MerError(f"The exported graph differs from torch by {gap:.2g} of the scale, so it is not kept.")
     return gap
-
-
-def keep_adapted(folder: Path) -> None:
-    """Keep an adapted model's graphs. Only its head is exported, since the packaged model's exist."""
-    card = predicting_card(folder)
-    engine, probe = TorchEngine(folder, card, False), _probe(_EXAMPLE_SECONDS, card.spec.sample_rate)
-    example = {"features": engine.features["packaged"](torch.from_numpy(probe)[None])}
-    drop_graphs(folder)
-    with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-        (graphs := Path(scratch, ADAPTED)).mkdir()
-        onnx.save(as_graph(_Head(engine), example, [OUTPUT], ({1: "steps"},)), graphs / HEAD)
-        for name in (STEPS, REGRESSION):
-            shutil.copyfile(PACKAGED / name, graphs / name)
-        probe = _probe(_CHECKED_SECONDS[-1], card.spec.sample_rate)
-        # The model is whole without them, as it must be if its features are another release's.
-        if _gap(open_adapted(graphs)(probe), engine.run(probe), card.spec) <= _TOLERANCE:
-            graphs.replace(folder / ADAPTED)
-
-
-class _Head(nn.Module):
-    def __init__(self, engine: TorchEngine) -> None:
-        super().__init__()
-        self.engine = engine
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self.engine.answer({"packaged": full_mask(features)})
 
 
 class _WithoutSilence(nn.Module):
@@ -106,20 +88,18 @@ class _WithoutSilence(nn.Module):
         return F.pad(kept, (0, max(0, shortest - kept.shape[0])))[None]
 
 
-def _whole_graph(engine: TorchEngine, spec: Spec, cuts_silence: bool) -> onnx.ModelProto:
-    example = torch.from_numpy(_probe(_EXAMPLE_SECONDS, spec.sample_rate))[None]
+def _whole_graph(engine: TorchEngine, spec: Spec) -> onnx.ModelProto:
+    audio = example(spec)
     replace_recurrent(engine)
     if spec.over_time:
-        model = _graph(engine, example, INPUT, OUTPUT)
+        model = _graph(engine, audio, INPUT, OUTPUT)
         model.graph.output[0].type.tensor_type.shape.dim[1].dim_param = "steps"
-    elif not cuts_silence:
-        model = _graph(engine, example, INPUT, OUTPUT)
     else:
         # Two graphs, since torch.export cannot follow a network through a length that depends on the values.
-        cut = _graph(_WithoutSilence(spec.sample_rate), example, INPUT, "sound")
+        cut = _graph(_WithoutSilence(spec.sample_rate), audio, INPUT, "sound")
         cut = onnx.compose.add_prefix(cut, "silence/", rename_inputs=False)
         model = onnx.compose.merge_models(
-            cut, _graph(engine, example, "sound", OUTPUT), [("silence/sound", "sound")]
+            cut, _graph(engine, audio, "sound", OUTPUT), [("silence/sound", "sound")]
         )
     # These name sizes by torch's symbols, which the two graphs use in different senses.
     del model.graph.value_info[:]
@@ -127,14 +107,24 @@ def _whole_graph(engine: TorchEngine, spec: Spec, cuts_silence: bool) -> onnx.Mo
     return model
 
 
-def _graph(module: nn.Module, example: Tensor, input_name: str, output_name: str) -> onnx.ModelProto:
-    return as_graph(module, {input_name: example}, [output_name], ({1: "samples"},))
+def _graph(module: nn.Module, audio: Tensor, input_name: str, output_name: str) -> onnx.ModelProto:
+    return as_graph(module, {input_name: audio}, [output_name], ({1: "samples"},))
 
 
 def as_graph(
-    module: nn.Module, example: dict[str, Tensor], outputs: list[str], free_axes: tuple[Any, ...]
+    module: nn.Module,
+    example: dict[str, Tensor],
+    outputs: list[str],
+    free_axes: tuple[Any, ...],
+    fold: bool = True,
 ) -> onnx.ModelProto:
-    """`example` names the inputs, and `free_axes` each one's axes of any length."""
+    """`example` names the inputs, and `free_axes` each one's axes of any length.
+
+    Without `fold`, the module's tensors stay as they are, under their own names.
+    """
+    # It takes a second to import, and filling in a blueprint does not need it.
+    import onnxscript
+
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             module.eval(),
@@ -150,11 +140,27 @@ def as_graph(
         )
     assert program is not None
     onnxscript.optimizer.inline(program.model)
-    onnxscript.optimizer.fold_constants(program.model)
+    if fold:
+        onnxscript.optimizer.fold_constants(program.model)
     onnxscript.optimizer.remove_unused_nodes(program.model)
     # Each node holds its stack trace, with this machine's paths.
     onnxscript.ir.passes.common.ClearMetadataAndDocStringPass()(program.model)
     return program.model_proto
+
+
+def simplify(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
+    """Write the model with all done that the runtime would do at each start on any machine, and return that."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath, options.log_severity_level = str(path), 3
+    onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    simplified = onnx.load(path)
+    del simplified.graph.value_info[:]
+    # The runtime lists each set of operators that it knows, which an older one would refuse.
+    del simplified.opset_import[:]
+    simplified.opset_import.extend(model.opset_import)
+    onnx.save(simplified, path)
+    return simplified
 
 
 def _gap(found: np.ndarray, expected: np.ndarray, spec: Spec) -> float:

@@ -183,7 +183,7 @@ class Model:
 
     @cached_property
     def _run(self) -> Run:
-        def in_torch(samples: np.ndarray) -> np.ndarray:
+        def in_torch(samples: np.ndarray, threaded: bool) -> np.ndarray:
             return self._torch.run(samples)
 
         return open_kept(self._folder, self.spec.sample_rate, in_torch) if self._kept else in_torch
@@ -227,13 +227,14 @@ class Model:
         elif decoded:
             rows, samples = self._finite(decoded.sound)[None], decoded.samples
         else:
+            self._run  # noqa: B018  Kept graphs load while the audio is decoded.
             clip = audio.without_silence(audio.join(blocks(), rate), rate)
-            rows = self._finite(clip)[None] if sounds else np.full((1, self.spec.outputs), np.nan)
+            rows = self._finite(clip, threaded)[None] if sounds else np.full((1, self.spec.outputs), np.nan)
         no_music = self._in_graphs and sounds and bool(np.isnan(rows).all())
         return replace(as_prediction(self.card, name, samples / rate, rows, listen), no_music=no_music)
 
-    def _finite(self, samples: np.ndarray) -> np.ndarray:
-        values = self._run(samples)
+    def _finite(self, samples: np.ndarray, threaded: bool = False) -> np.ndarray:
+        values = self._run(samples, threaded)
         if not np.isfinite(values).all():
             raise AudioError("the model gives no finite result for it")
         return values

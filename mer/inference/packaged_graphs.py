@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from mer.inference.export import as_graph
+from mer.inference.export import as_graph, simplify
 from mer.inference.packaged import REGRESSION, STEPS
 from mer.nn.distilled import Distilled, DistilledFeatures
 from mer.nn.heads.moods import LEVEL_SPAN, WINDOW, Curves, MoodRegression
@@ -63,17 +62,7 @@ class _Regression(nn.Module):
 
 
 def _save_simplified(model: onnx.ModelProto, path: Path) -> None:
-    """Do now what the runtime would do at each start on any machine."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(path)
-    onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    simplified = onnx.load(path)
-    del simplified.graph.value_info[:]
-    # The runtime lists each set of operators that it knows, which an older one would refuse.
-    del simplified.opset_import[:]
-    simplified.opset_import.extend(model.opset_import)
-    onnx.save(_halved(simplified), path)
+    onnx.save(_halved(simplify(model, path)), path)
 
 
 def _halved(model: onnx.ModelProto) -> onnx.ModelProto:

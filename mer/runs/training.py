@@ -14,6 +14,7 @@ from lightning.pytorch import Callback, Trainer
 from mer import ranks
 from mer.callbacks import FinalCheckpoint, PacedCheckpoint, SaveModel
 from mer.callbacks.fitting import check_launcher, check_resumable
+from mer.callbacks.saving import keep_if_quick
 from mer.data.manifest import Part, Split
 from mer.data.module import EmotionData
 from mer.data.provenance import Provenance
@@ -107,6 +108,7 @@ def crossval(recipe: Recipe, run_dir: str | None) -> RunFolder:
                 return
             if not recipe.settings["trainer"]["fast_dev_run"]:
                 join_models(folder.model, [fold.model for fold in folds])
+                keep_if_quick(folder.model)
             recipe.renew_trainer(folder.path, [], folder.path)
             WriteResults(folder, recipe.settings).write(
                 recipe.trainer, pool([fold.outcome() for fold in folds])
@@ -149,7 +151,7 @@ def _train(recipe: Recipe, folder: RunFolder, resumed: Path | None, parent: RunF
     callbacks: list[Callback] = [WriteResults(folder, recipe.settings, with_report=parent is None)]
     if not options["fast_dev_run"]:
         twin = parent.fold(1).model if parent and data.fold > 1 else None
-        callbacks += [FinalCheckpoint(folder.best, folder.last), SaveModel(folder.model, twin)]
+        callbacks += [FinalCheckpoint(folder.best, folder.last), SaveModel(folder.model, twin, not parent)]
         callbacks.append(PacedCheckpoint(folder.best, monitor="val/loss", save_weights_only=True))
         callbacks.append(PacedCheckpoint(folder.last, save_on_train_epoch_end=True))
     recipe.renew_trainer(folder.path, callbacks, parent.path if parent else None)

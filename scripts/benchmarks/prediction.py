@@ -52,8 +52,7 @@ def clip(bench: Bench) -> Iterator[Row]:
 
 def with_run(recipe: str, bench: Bench) -> Iterator[Row]:
     folder = trained(bench, recipe)
-    if not list(folder.rglob("*.onnx")):
-        run([*MER, "export", folder])
+    require(any(folder.rglob("*.onnx")), "a run that keeps its graphs; delete any that an older mer made")
     for name, path in {
         "song of 4 minutes": songs(bench, 1, (240, 240)),
         "clip of 30 s": real_clips(bench, 1),

@@ -1,4 +1,5 @@
 import os
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -95,3 +96,16 @@ def test_silence_at_the_ends_and_in_long_gaps_is_cut():
         np.concatenate([second, tone, second[:100], tone, second, second, tone, second]), RATE
     )
     np.testing.assert_array_equal(kept, np.concatenate([tone, second[:100], tone, tone]))
+
+
+@pytest.mark.parametrize("rate", [10, 11, 40])
+def test_silence_is_cut_as_a_look_at_every_sample_would(rate):
+    random = np.random.default_rng(rate)
+    for _ in range(300):
+        count = random.integers(1, 8 * rate)
+        samples = (random.normal(size=count) * (random.random(count) < 2 / rate)).astype(np.float32)
+        places = np.flatnonzero(np.abs(samples) >= audio.SILENCE)
+        kept = [i for a, b in pairwise(places) for i in (range(a, b) if b - a <= rate else [a])]
+        expected = samples[[*kept, places[-1]]] if len(places) else samples
+        lacking = max(0, round(rate / 10) - len(expected)) if len(places) else 0
+        np.testing.assert_array_equal(audio.without_silence(samples, rate), np.pad(expected, (0, lacking)))

@@ -1,0 +1,132 @@
+"""Writing the graphs that a model's folder keeps for `mer predict`."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import onnx
+from torch import Tensor, nn
+
+from mer.files import write_json
+from mer.inference import export
+from mer.inference.blockwise import Rest
+from mer.inference.blueprint import BLUEPRINT, FORM, fits_blueprint, form
+from mer.inference.card import Card
+from mer.inference.engine import TorchEngine
+from mer.inference.kept import ADAPTED, GRAPH, HEAD, KeptEngine, drop_graphs, open_adapted, piece_name
+from mer.inference.model import predicting_card
+from mer.inference.packaged import REGRESSION, STEPS
+from mer.inference.recurrent import replace_recurrent
+from mer.inference.runtime import INPUT, OUTPUT
+from mer.nn.layers import full_mask
+from mer.paths import PACKAGED
+
+
+def keep(folder: Path, trust_code: bool = False) -> float:
+    """Keep any model's graphs if they agree with torch, and return the largest gap, as a share of the scale."""
+    card = predicting_card(folder)
+    engine = TorchEngine(folder, card, trust_code)
+    with _scratch(folder) as scratch, export.explaining_failure(card):
+        probes = export.probes(card.spec, trimmed=True)
+        expected = [engine.run(audio) for audio in probes]
+        rest = _taken_apart(engine)
+        if fits_blueprint(card):
+            graphs = {name: onnx.load(BLUEPRINT / name) for name in _modules(rest)}
+        else:
+            graphs = _trace(rest, card)
+        for name, module in _modules(rest).items():
+            export.simplify(_filled(graphs[name], module), scratch / name)
+        gap = export.check(map(KeptEngine(scratch).run, probes), expected, card.spec)
+        drop_graphs(folder)
+        for name in _modules(rest):
+            (scratch / name).replace(folder / name)
+    return gap
+
+
+def keep_adapted(folder: Path) -> None:
+    """Keep an adapted model's graphs. Only its head is traced, since the packaged model's exist."""
+    card = Card.read(folder)
+    engine = TorchEngine(folder, card, False)
+    with _scratch(folder) as scratch, export.explaining_failure(card):
+        (graphs := scratch / ADAPTED).mkdir()
+        example = {"features": engine.features["packaged"](export.example(card.spec))}
+        onnx.save(export.as_graph(_Head(engine), example, [OUTPUT], ({1: "steps"},)), graphs / HEAD)
+        for name in (STEPS, REGRESSION):
+            shutil.copyfile(PACKAGED / name, graphs / name)
+        # This fails if the model's features are another release's.
+        probe = export.probes(card.spec, trimmed=False)[-1]
+        export.check([open_adapted(graphs)(probe)], [engine.run(probe)], card.spec)
+        drop_graphs(folder)
+        graphs.replace(folder / ADAPTED)
+
+
+def write_blueprint(folder: Path) -> None:
+    """Make the shipped blueprint from a model of the recipe `cba`."""
+    card = Card.read(folder)
+    for name, graph in _trace(_taken_apart(TorchEngine(folder, card, False)), card).items():
+        onnx.save(graph, BLUEPRINT / name)
+    write_json(FORM, form(card))
+
+
+def _taken_apart(engine: TorchEngine) -> Rest:
+    replace_recurrent(engine)
+    return Rest(engine)
+
+
+def _modules(rest: Rest) -> dict[str, nn.Module]:
+    """The module behind each file. `GRAPH` comes last, since a folder that has it is taken to have all."""
+    return {piece_name(name): piece.module for name, piece in rest.pieces.items()} | {GRAPH: rest}
+
+
+def _trace(rest: Rest, card: Card) -> dict[str, onnx.ModelProto]:
+    """Each file's graph without the tensors of its module."""
+    graphs, examples, axes = {}, {INPUT: export.example(card.spec)}, {INPUT: {1: "samples"}}
+    for name, (module, blocks) in rest.pieces.items():
+        graph = export.as_graph(module, {INPUT: examples[INPUT]}, [OUTPUT], (axes[INPUT],), fold=False)
+        onnx.helper.set_model_props(graph, {"blocks": json.dumps(blocks)})
+        graphs[piece_name(name)] = graph
+        examples[name], axes[name] = module(examples[INPUT]), {blocks.axis: f"{name}_frames"}
+    given, free = {name: examples[name] for name in rest.inputs}, tuple(axes[name] for name in rest.inputs)
+    graphs[GRAPH] = export.as_graph(rest, given, [OUTPUT], (free,), fold=False)
+    for name, module in _modules(rest).items():
+        graph, tensors = graphs[name].graph, _tensors(module)
+        for weight in graph.initializer:
+            if weight.name in tensors:
+                weight.CopyFrom(onnx.TensorProto(name=weight.name))
+        # Another model may have another number of targets.
+        del graph.value_info[:]
+        graph.output[0].type.tensor_type.ClearField("shape")
+    return graphs
+
+
+def _filled(graph: onnx.ModelProto, module: nn.Module) -> onnx.ModelProto:
+    tensors = _tensors(module)
+    for weight in graph.graph.initializer:
+        if not weight.data_type:
+            weight.CopyFrom(onnx.numpy_helper.from_array(tensors[weight.name].numpy(force=True), weight.name))
+    return graph
+
+
+def _tensors(module: nn.Module) -> dict[str, Tensor]:
+    return dict(
+        chain(module.named_parameters(remove_duplicate=False), module.named_buffers(remove_duplicate=False))
+    )
+
+
+class _Head(nn.Module):
+    def __init__(self, engine: TorchEngine) -> None:
+        super().__init__()
+        self.engine = engine
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.engine.answer({"packaged": full_mask(features)})
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        yield Path(scratch)
