@@ -5,11 +5,13 @@ from __future__ import annotations
 import errno
 import mmap
 import wave
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -28,22 +30,26 @@ _INDIRECT_FORMATS = {
 # Elsewhere FFmpeg's duration may be a guess from the file's size, or include a late start.
 _EXACT_FORMATS = {"aiff", "ape", "au", "caf", "dsf", "flac", "mov", "mpc", "mpc8", "tak", "tta", "wv"}
 # Writers that cannot seek leave a wav's size near its largest value.
-_UNKNOWN_WAV_BYTES = 0x7F000000
+UNKNOWN_WAV_BYTES = 0x7F000000
 _OGG_FIRST_PAGE = b"OggS\0\2"
 _MOST_READ_FAILURES = 100
 _LOUDEST_OVERSHOOT = 8
+_BLOCKS_AHEAD = 8
 _NOT_AUDIO = "not audio, or too damaged to play"
 
 
 class AudioFile:
     """A file's default sound track.
 
+    Args:
+        threaded: Decode on another core, while the caller works on the blocks so far.
+
     Attributes:
         note: Once all blocks are read: that clearly less plays than the file states, or None.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, threaded: bool = False) -> None:
+        self.path, self.threaded = path, threaded
         self.note: str | None = None
 
     def blocks(self) -> Iterator[Block]:
@@ -61,15 +67,32 @@ class AudioFile:
                     raise
                 stated += _stated_seconds(self.path, container, track)
                 reader, lossy = _Reader(container, track), not track.codec_context.codec.lossless
-                for frame in _gather(reader.frames()):
+                frames = _gather(reader.frames())
+                # The thread must stop before the container closes.
+                for frame in stack.enter_context(closing(_ahead(frames))) if self.threaded else frames:
                     seconds += frame.samples / frame.sample_rate
-                    yield as_block(frame, lossy)
+                    yield _as_block(frame, lossy)
                 stuck = reader.failures and container.format.name == "ogg"
             start = _next_link(self.path, max(start, reader.position)) if stuck else None
         if not seconds:
             raise AudioError(_NOT_AUDIO)
         if seconds < 0.95 * stated - 0.2:
             self.note = f"only {seconds:.1f} s play, of the {stated:.1f} s that its header states"
+
+
+def arriving_blocks(source: Any, form: str | None, options: dict[str, str]) -> Iterator[Block]:
+    """Each packet's audio as soon as it is there, from an object with a `read` method, in a format if known.
+
+    Raises:
+        av.FFmpegError: If it cannot be opened.
+    """
+    import av
+
+    options = options | {"format_whitelist": _formats(), "protocol_whitelist": "none"}
+    with av.open(source, "r", form, container_options=options, metadata_errors="ignore") as container:
+        track = _default_track(container)
+        for frame in _Reader(container, track).frames():
+            yield _as_block(frame, not track.codec_context.codec.lossless)
 
 
 def measure(path: Path, expected: float, most: float) -> float | None:
@@ -198,7 +221,7 @@ def _stated_seconds(path: Path, container: InputContainer, track: av.AudioStream
     if name == "wav":
         # FFmpeg shortens a wav's length to what is there.
         with suppress(wave.Error, EOFError, RuntimeError), wave.open(str(path)) as file:
-            if file.getnframes() * file.getnchannels() * file.getsampwidth() < _UNKNOWN_WAV_BYTES:
+            if file.getnframes() * file.getnchannels() * file.getsampwidth() < UNKNOWN_WAV_BYTES:
                 return file.getnframes() / max(1, file.getframerate())
     return seconds if name in _EXACT_FORMATS else 0.0
 
@@ -230,7 +253,16 @@ def _gather(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
         yield block
 
 
-def as_block(frame: av.AudioFrame, lossy: bool) -> Block:
+def _ahead(frames: Iterator[av.AudioFrame]) -> Generator[av.AudioFrame]:
+    """The same frames, which a thread makes a few in advance."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(next, frames, None) for _ in range(_BLOCKS_AHEAD))
+        while (frame := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, frames, None))
+            yield frame
+
+
+def _as_block(frame: av.AudioFrame, lossy: bool) -> Block:
     speakers = tuple(channel.name for channel in frame.layout.channels)
     channels = _without_bursts(_channels(frame)) if lossy else _channels(frame)
     return Block(channels, frame.sample_rate, speakers)

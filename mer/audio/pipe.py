@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mer.audio import decoding
+from mer.audio.decoding import UNKNOWN_WAV_BYTES, arriving_blocks
 from mer.audio.limits import AudioError
 from mer.audio.mixing import CorrelationMeter, mix
-from mer.audio.waveform import _resample
+from mer.audio.waveform import resample
 
 # FFmpeg would otherwise listen to some seconds of a stream before it gives the first of them.
 _AT_ONCE = {"probesize": "32", "analyzeduration": "1", "max_probe_packets": "1"}
@@ -25,7 +25,7 @@ def read_pipe(pipe: io.BufferedIOBase, sample_rate: int) -> Iterator[np.ndarray]
 
     Nothing is held back, and memory is constant. Any format will do that can be read without seeking.
     """
-    return _resample(_mixed(pipe), sample_rate)
+    return resample(_mixed(pipe), sample_rate)
 
 
 class _Source:
@@ -73,7 +73,7 @@ class _Source:
             header += (chunk := self._pipe.read(size + size % 2))
             form = chunk if name == b"fmt " else form
         # Any other length is a placeholder, at which a stream of some hours would be cut off.
-        if 0 < size < decoding._UNKNOWN_WAV_BYTES:
+        if 0 < size < UNKNOWN_WAV_BYTES:
             self._left = size
         tag, channels, rate, frame_bytes, bits = struct.unpack_from("<HHI4xHH", form)
         speakers = 0
@@ -92,17 +92,10 @@ def _mixed(pipe: io.BufferedIOBase) -> Iterator[tuple[np.ndarray, int]]:
     import av
 
     source, meter, block = _Source(pipe), CorrelationMeter(), None
-    options = (
-        _AT_ONCE | source.options | {"format_whitelist": decoding._formats(), "protocol_whitelist": "none"}
-    )
     try:
-        with av.open(source, "r", source.format, container_options=options, metadata_errors="ignore") as file:
-            track = decoding._default_track(file)
-            lossy = not track.codec_context.codec.lossless
-            for frame in decoding._Reader(file, track).frames():
-                block = decoding.as_block(frame, lossy)
-                meter.add(block)
-                yield mix(block, meter.inverted), block.rate
+        for block in arriving_blocks(source, source.format, _AT_ONCE | source.options):
+            meter.add(block)
+            yield mix(block, meter.inverted), block.rate
     except av.FFmpegError as error:
         raise source.fault or AudioError(_NOT_AUDIO) from error
     if source.fault:

@@ -65,7 +65,7 @@ def stream_blocks(blocks: Iterable[np.ndarray], rate: int, sample_rate: int) -> 
                     in_rows = channels.shape[1] > max(_MOST_CHANNELS, channels.shape[0])
                 yield mix(Block(channels if in_rows or samples.ndim == 1 else channels.T, rate)), rate
 
-    return _resample(mixed(), sample_rate)
+    return resample(mixed(), sample_rate)
 
 
 def _checked(samples: np.ndarray, rate: int) -> np.ndarray:
@@ -95,7 +95,7 @@ def _upright(read: Callable[[], Iterator[Block]], sample_rate: int) -> Iterator[
                 meter.add(block)
             yield mono, block.rate
 
-    plain, held, samples = _resample(measured(), sample_rate), [], 0
+    plain, held, samples = resample(measured(), sample_rate), [], 0
     for part in plain:
         held.append(part)
         if (samples := samples + len(part)) >= _HELD_SECONDS * sample_rate:
@@ -109,11 +109,12 @@ def _upright(read: Callable[[], Iterator[Block]], sample_rate: int) -> Iterator[
     held.clear()
     if again:
         deque(plain, maxlen=0)
-        plain = _resample(((mix(block, meter.inverted), block.rate) for block in read()), sample_rate)
+        plain = resample(((mix(block, meter.inverted), block.rate) for block in read()), sample_rate)
     yield from plain
 
 
-def _resample(blocks: Iterator[tuple[np.ndarray, int]], sample_rate: int) -> Iterator[np.ndarray]:
+def resample(blocks: Iterator[tuple[np.ndarray, int]], sample_rate: int) -> Iterator[np.ndarray]:
+    """Mono blocks, each with its own rate, at `sample_rate`."""
     import av
 
     samples = 0

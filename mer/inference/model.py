@@ -200,7 +200,7 @@ class Model:
     def _predict_file(
         self, file: File, decoded: Decoded | None = None, threaded: bool = False
     ) -> Prediction | AudioError:
-        source = AudioFile(Path(file))
+        source = AudioFile(Path(file), threaded)
         try:
             listen = partial(audio.stream_file, source, self.spec.sample_rate)
             prediction = self._predict(str(file), listen, decoded, threaded)

@@ -2,6 +2,7 @@
 
 import socket
 import struct
+import threading
 
 import av
 import numpy as np
@@ -202,3 +203,16 @@ def test_playlists_lead_to_no_other_file_and_no_server(in_tmp, extension):
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def test_decoding_in_a_thread_gives_the_same_samples_and_stops_with_its_reader(tmp_path, monkeypatch):
+    monkeypatch.setattr("mer.audio.decoding.BLOCK_SAMPLES", 4000)
+    path, before = song(tmp_path / "a.flac", "flac"), set(threading.enumerate())
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    file, (samples, note) = AudioFile(path, threaded=True), play(path)
+    np.testing.assert_array_equal(join(stream_file(file, RATE), RATE), samples)
+    assert file.note == note is not None
+    next(blocks := file.blocks())
+    assert set(threading.enumerate()) - before
+    blocks.close()
+    assert not set(threading.enumerate()) - before
