@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mer.files import from_cell, read_json
+from mer.files import read_json
 from mer.messages import MerError
 from mer.targets import Spec, read_spec
 from mer.targets.intervals import Intervals
@@ -15,16 +15,11 @@ def intervals_of_runs(spec: Spec, models: Sequence[Path]) -> Intervals:
     runs = [run for run in runs if (run / "validation.csv").is_file()]
     if not (spec.has_intervals and runs):
         return Intervals()
-    import pandas as pd
+    from mer.tables import read_table
 
-    text = dict.fromkeys(("id", "corpus", "group"), str)
     try:
-        held_out = []
-        for run in runs:
-            table = pd.read_csv(run / "validation.csv", dtype=text, keep_default_na=False, na_values=[""])
-            own = read_spec(read_json(run / "details.json")["spec"])
-            held_out.append((own, table.rename(columns=from_cell)))
-        return Intervals.fit(*held_out)
+        specs = (read_spec(read_json(run / "details.json")["spec"]) for run in runs)
+        return Intervals.fit(*zip(specs, (read_table(run / "validation.csv") for run in runs), strict=True))
     except (MerError, OSError, KeyError, TypeError, ValueError):
         # The model is whole without its run's tables.
         return Intervals()

@@ -16,13 +16,13 @@ from filelock import FileLock, Timeout
 
 from mer.data.provenance import DATA, Provenance, audit
 from mer.evaluation.outcome import Outcome
-from mer.evaluation.predictions import read_table, write_table
 from mer.evaluation.scoring import score_run
 from mer.files import read_json, write_json, write_text
 from mer.inference.card import check_version
 from mer.messages import MerError, listing
 from mer.reports.methods import describe_methods
 from mer.reports.report import summary, write_report
+from mer.tables import read_table, write_table
 from mer.targets import Scores, read_spec
 
 FORMAT_VERSION = 2
