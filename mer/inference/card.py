@@ -44,6 +44,11 @@ class Card:
     moods: tuple[str, ...] = ()
     step_intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
 
+    @property
+    def untrained(self) -> list[bool]:
+        """For each output, whether no member had labels for it."""
+        return [all(name in own for own in self.member_untrained) for name in self.spec.names]
+
     def write(self, folder: Path) -> None:
         described = {
             "format_version": FORMAT_VERSION,

@@ -31,13 +31,18 @@ _TOLERANCE = 2e-3
 
 
 def export(folder: Path, output: Path, trust_code: bool = False) -> float:
-    """Write the graph if it agrees with torch, and return the largest gap, as a share of the scale."""
+    """Write the graph if it agrees with torch, and return the largest gap, as a share of the scale.
+
+    An output that the model had no labels for is NaN.
+    """
     card = predicting_card(folder)
     spec, engine = card.spec, TorchEngine(folder, card, trust_code)
     with atomic(output) as partial, explaining_failure(card):
         expected = [engine.run(audio) for audio in probes(spec, trimmed=True)]
+        engine.shares[:, card.untrained] = torch.nan
         onnx.save(_whole_graph(engine, spec), partial, "protobuf")
-        return check(map(OnnxEngine(partial).run, probes(spec, trimmed=False)), expected, spec)
+        found = map(OnnxEngine(partial).run, probes(spec, trimmed=False))
+        return check(found, expected, card)
 
 
 @contextmanager
@@ -63,9 +68,9 @@ def probes(spec: Spec, trimmed: bool) -> list[np.ndarray]:
     return [without_silence(x, spec.sample_rate) for x in whole] if trimmed and not spec.over_time else whole
 
 
-def check(found: Iterable[np.ndarray], expected: Iterable[np.ndarray], spec: Spec) -> float:
+def check(found: Iterable[np.ndarray], expected: Iterable[np.ndarray], card: Card) -> float:
     """The largest gap between a graph's outputs and torch's, as a share of the scale, if it is small enough."""
-    gap = max(_gap(*pair, spec) for pair in zip(found, expected, strict=True))
+    gap = max(_gap(*pair, card) for pair in zip(found, expected, strict=True))
     if not gap <= _TOLERANCE:
         raise MerError(f"The exported graph differs from torch by {gap:.2g} of the scale, so it is not kept.")
     return gap
@@ -163,11 +168,11 @@ def simplify(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
     return simplified
 
 
-def _gap(found: np.ndarray, expected: np.ndarray, spec: Spec) -> float:
+def _gap(found: np.ndarray, expected: np.ndarray, card: Card) -> float:
     if found.shape != expected.shape:
         return np.inf
-    gaps = np.abs(found - expected) / (np.ptp(spec.scales, 1) if spec.scales else 1)
-    return float(np.nan_to_num(gaps, nan=np.inf).max())
+    gaps = np.abs(found - expected) / (np.ptp(card.spec.scales, 1) if card.spec.scales else 1)
+    return float(np.where(card.untrained, 0, np.nan_to_num(gaps, nan=np.inf)).max())
 
 
 def _probe(seconds: float, sample_rate: int) -> np.ndarray:

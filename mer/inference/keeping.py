@@ -40,7 +40,7 @@ def keep(folder: Path, trust_code: bool = False) -> float:
             graphs = _trace(rest, card)
         for name, module in _modules(rest).items():
             export.simplify(_filled(graphs[name], module), scratch / name)
-        gap = export.check(map(KeptEngine(scratch).run, probes), expected, card.spec)
+        gap = export.check(map(KeptEngine(scratch).run, probes), expected, card)
         drop_graphs(folder)
         for name in _modules(rest):
             (scratch / name).replace(folder / name)
@@ -59,7 +59,7 @@ def keep_adapted(folder: Path) -> None:
             shutil.copyfile(PACKAGED / name, graphs / name)
         # This fails if the model's features are another release's.
         probe = export.probes(card.spec, trimmed=False)[-1]
-        export.check([open_adapted(graphs)(probe)], [engine.run(probe)], card.spec)
+        export.check([open_adapted(graphs)(probe)], [engine.run(probe)], card)
         drop_graphs(folder)
         graphs.replace(folder / ADAPTED)
 

@@ -13,8 +13,7 @@ def as_prediction(
 ) -> Prediction:
     """`rows` holds each step's or the whole clip's outputs, then any mood words' logits; NaN where there are none."""
     names, rated = card.spec.names, ~np.isnan(rows[:, 0])
-    for unknown in set(names).intersection(*card.member_untrained):
-        rows[:, names.index(unknown)] = np.nan
+    rows[:, np.flatnonzero(card.untrained)] = np.nan
     mean = mean_of_rated(rows, rated)
     values = _by_name(names, mean[: len(names)])
     return Prediction(

@@ -12,12 +12,18 @@ from torch import nn
 
 import mer as package
 from mer.audio import decode
+from mer.data.provenance import Provenance
 from mer.inference import export
 from mer.inference.engine import TorchEngine
 from mer.inference.recurrent import replace_recurrent
 from mer.inference.runtime import OnnxEngine
+from mer.inference.weights import Member, save_model
 from mer.messages import MerError
+from mer.nn.cba import CBA
+from mer.nn.heads.classifier import Classifier
 from mer.paths import PACKAGED
+from mer.targets import Ratings
+from mer.targets.base import CorpusSpec
 from tests.support import RATE, mer, music, write_wav
 
 
@@ -96,6 +102,19 @@ def test_a_run_that_keeps_its_graph_predicts_alike_without_torch_until_it_is_tra
     more = ["--trainer.max_epochs=3", f"--ckpt_path={run}/checkpoints/last.ckpt"]
     assert mer("fit", "--config", run / "config.yaml", *more) == 0
     assert not list(run.rglob("*.onnx"))
+
+
+def test_a_target_that_the_model_had_no_labels_for_is_nan_in_its_graph(tmp_path):
+    network, audio = CBA(None, descriptors=("zero_crossings",), layers=0), song(2).astype(np.float32)
+    left_out = CorpusSpec("a", 1, ((1, 9),) * 2, ("arousal",), True, False)
+    network.build(Ratings(network.sample_rate, ("valence", "arousal"), ((1, 9),) * 2, corpora=(left_out,)))
+    save_model(tmp_path, Member(network, Classifier()), Provenance())
+    export.export(tmp_path, tmp_path / "m.onnx")
+    expected = package.load(tmp_path).predict(audio, network.sample_rate)
+    assert expected.valence is None
+    np.testing.assert_allclose(
+        OnnxEngine(tmp_path / "m.onnx").run(audio), [np.nan, expected.arousal], atol=1e-3
+    )
 
 
 def test_an_export_that_disagrees_is_not_kept(tmp_path, monkeypatch):
