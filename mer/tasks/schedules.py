@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from lightning.pytorch import Trainer
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import CyclicLR, LambdaLR, OneCycleLR, ReduceLROnPlateau
+from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 
 Schedule = Literal["constant", "plateau", "cosine"]
 
@@ -18,7 +18,7 @@ def scheduler_config(
     if schedule == "constant":
         return None
     if schedule == "cosine":
-        return {"scheduler": _warm_cosine(trainer, optimizer), "interval": "step"}
+        return {"scheduler": _WarmCosine(trainer, optimizer), "interval": "step"}
     if callable(schedule):
         scheduler = schedule(optimizer)
     else:
@@ -37,13 +37,28 @@ def scheduler_config(
     }
 
 
-def _warm_cosine(trainer: Trainer, optimizer: Optimizer) -> LambdaLR:
-    trainer.fit_loop.setup_data()
-    steps = max(1, math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches))
-    epochs = max(0, trainer.max_epochs or 0) or max(0, trainer.max_steps) / steps or math.inf
+class _WarmCosine(LRScheduler):
+    """Rises through the first epoch, and falls along half a cosine.
 
-    def factor(step: int) -> float:
-        done = (step + 1) / steps
-        return min(1, done) * (1 + math.cos(math.pi * done / (epochs + 1))) / 2
+    A group that is added later, as Lightning's finetuning callbacks do, falls from whatever rate it is given.
+    """
 
-    return LambdaLR(optimizer, factor)
+    def __init__(self, trainer: Trainer, optimizer: Optimizer) -> None:
+        trainer.fit_loop.setup_data()
+        steps = max(1, math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches))
+        epochs = max(0, trainer.max_epochs or 0) or max(0, trainer.max_steps) / steps or math.inf
+        self.span = steps, epochs
+        super().__init__(optimizer)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Without the span, since a resumed run may be given more epochs."""
+        return {key: value for key, value in super().state_dict().items() if key != "span"}
+
+    def get_lr(self) -> list[Any]:
+        steps, epochs = self.span
+        done = (self.last_epoch + 1) / steps
+        before, now = (1 + math.cos(math.pi * at / (epochs + 1)) for at in (self.last_epoch / steps, done))
+        added = self.optimizer.param_groups[len(self.base_lrs) :]
+        return [rate * (min(1, done) * now / 2) for rate in self.base_lrs] + [
+            group["lr"] * now / before for group in added
+        ]

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import torch
 from lightning.pytorch import Callback
+from lightning.pytorch.callbacks import BaseFinetuning
 
 from mer.runs.folder import RunFolder
 from mer.tasks import ClipTask
@@ -66,6 +67,30 @@ def test_a_scheduler_alone_steers_the_recipes_optimizer(fit):
     steps = fit("--lr_scheduler=ExponentialLR", "--lr_scheduler.gamma=0.1")
     assert set(steps["optimizer"]) == {torch.optim.AdamW}
     np.testing.assert_allclose(steps["lr"], 0.001 * 0.1 ** steps["epoch"])
+
+
+class Thaw(BaseFinetuning):
+    rates = []
+
+    def freeze_before_training(self, task):
+        self.freeze(task.network.gru)
+
+    def finetune_function(self, task, epoch, optimizer):
+        if epoch == 1:
+            self.unfreeze_and_add_param_group(task.network.gru, optimizer)
+
+    def on_train_batch_start(self, trainer, task, batch, number):
+        self.rates.append([group["lr"] for group in trainer.optimizers[0].param_groups])
+
+
+def test_a_group_that_finetuning_adds_falls_with_the_cosine_and_resumes(fit, tmp_path, monkeypatch):
+    monkeypatch.setattr(Thaw, "rates", [])
+    options = ["--model.schedule=cosine", f"--trainer.callbacks+={__name__}.Thaw"]
+    fit(*options, epochs=2)
+    fit(*options, f"--ckpt_path={tmp_path}/run/checkpoints/last.ckpt", epochs=3)
+    first, added = np.array([rates for rates in Thaw.rates if len(rates) == 2]).T
+    assert len(first) == len(Thaw.rates) * 2 // 3 and added[1] < added[0] and added[-1] < added[-2]
+    np.testing.assert_allclose(added[:2], first[:2] / 10)
 
 
 def test_cosine_warms_up_for_an_epoch_and_then_falls(fit):
