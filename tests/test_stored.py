@@ -60,6 +60,7 @@ def test_an_interrupted_run_goes_on_with_the_split_that_it_had(data, tmp_path):
     options = ["--config", run / "config.yaml", f"--data.root={own / 'songs.csv'}"]
     expected = predictions(run, "expected.csv")
     assert mer("fit", *options, "--trainer.max_epochs=1", "--run_dir", tmp_path / "new") == 0
+    assert (tmp_path / "new/checkpoints/last.ckpt").exists()
     assert set(predictions(tmp_path / "new")["id"]) != set(expected["id"])
 
     assert (

@@ -55,7 +55,12 @@ class FinalCheckpoint(Callback):
     def on_fit_end(self, trainer: Trainer, task: Any) -> None:
         for path in [self.best] if trainer.global_step else [self.best, self.last]:
             trainer.save_checkpoint(path, weights_only=True)
+
+
+class DropRequeued(Callback):
+    """Under Slurm, Lightning would load what a requeue left in place of the weights that a fit ends with."""
+
+    def on_fit_end(self, trainer: Trainer, task: Any) -> None:
         if trainer.is_global_zero:
-            # Under Slurm, Lightning would load what a requeue left in place of the final weights.
             for requeued in Path(trainer.default_root_dir).glob("hpc_ckpt_*.ckpt"):
                 requeued.unlink()

@@ -15,7 +15,7 @@ from jsonargparse import Namespace
 from jsonargparse.typing import register_type
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, instantiate_class
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins.io import CheckpointIO
@@ -60,6 +60,7 @@ class MerCLI(LightningCLI):
     def __init__(self, command: str, arguments: list[str]) -> None:
         hide_what_does_not_apply()
         arguments, configs = _resolve_configs(arguments)
+        self.config_files = configs
         self.command, self.name = command, configs[0].stem if configs else command
         self.given = {
             word.split("=")[0].replace("init_args.", "") for word in arguments if word.startswith("--")
@@ -121,6 +122,10 @@ class MerCLI(LightningCLI):
         if self.command != "inspect" and not config.get("model"):
             raise MerError(f"Name a recipe, as in `mer {self.command} --config cba`.")
         make_paths_absolute(config.data)
+        if "--trainer.enable_checkpointing" not in self.given and any(
+            map(_is_of_format_1, self.config_files)
+        ):
+            config.trainer.enable_checkpointing = None
         if config.get("model.init_args.start_from"):
             if self.command in ("validate", "test"):
                 # The config and the checkpoint are whole without the model that training started from.
@@ -145,8 +150,7 @@ class MerCLI(LightningCLI):
         if options.precision is None and on_gpu and torch.cuda.is_bf16_supported(False):
             kwargs["precision"] = "bf16-mixed"
         try:
-            # A run folder always has its checkpoints.
-            return super().instantiate_trainer(**kwargs, enable_checkpointing=True)
+            return super().instantiate_trainer(**{"enable_checkpointing": True} | kwargs)
         except ValueError as error:
             raise MisconfigurationException(error) from error
 
@@ -188,7 +192,11 @@ class MerCLI(LightningCLI):
         root = options.default_root_dir or str(folder)
         logger = CSVLogger(root) if options.logger is None else options.logger
         self.trainer = self.instantiate_trainer(
-            callbacks=callbacks, plugins=plugins, logger=logger, default_root_dir=root
+            callbacks=callbacks,
+            plugins=plugins,
+            logger=logger,
+            default_root_dir=root,
+            enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
         )
 
     def _adopt_saved_network(self) -> None:
@@ -224,6 +232,12 @@ def one_line_errors() -> Iterator[None]:
         while cause and not isinstance(cause, MerError):
             cause = cause.__cause__
         raise cause or error from None
+
+
+def _is_of_format_1(config: Path) -> bool:
+    """Those runs saved `enable_checkpointing: false` among all the trainer's options, and meant Lightning's own."""
+    text = config.read_bytes()
+    return b"barebones:" in text and b"split_version:" not in text
 
 
 def _listed(value: Any) -> list[Any]:

@@ -13,6 +13,7 @@ from lightning.pytorch import Callback, Trainer
 
 from mer import ranks
 from mer.callbacks import FinalCheckpoint, PacedCheckpoint, SaveModel
+from mer.callbacks.checkpoints import DropRequeued
 from mer.callbacks.fitting import check_launcher, check_resumable
 from mer.callbacks.saving import keep_if_quick
 from mer.data.manifest import Part, Split
@@ -151,9 +152,12 @@ def _train(recipe: Recipe, folder: RunFolder, resumed: Path | None, parent: RunF
     callbacks: list[Callback] = [WriteResults(folder, recipe.settings, with_report=parent is None)]
     if not options["fast_dev_run"]:
         twin = parent.fold(1).model if parent and data.fold > 1 else None
-        callbacks += [FinalCheckpoint(folder.best, folder.last), SaveModel(folder.model, twin, not parent)]
-        callbacks.append(PacedCheckpoint(folder.best, monitor="val/loss", save_weights_only=True))
-        callbacks.append(PacedCheckpoint(folder.last, save_on_train_epoch_end=True))
+        # Checkpoints that are there already must not fall behind the model.
+        if options["enable_checkpointing"] is not False or folder.last.exists() or folder.best.exists():
+            callbacks.append(FinalCheckpoint(folder.best, folder.last))
+            callbacks.append(PacedCheckpoint(folder.best, monitor="val/loss", save_weights_only=True))
+            callbacks.append(PacedCheckpoint(folder.last, save_on_train_epoch_end=True))
+        callbacks += [DropRequeued(), SaveModel(folder.model, twin, graphs=parent is None)]
     recipe.renew_trainer(folder.path, callbacks, parent.path if parent else None)
     recipe.trainer.fit(recipe.model, datamodule=data, ckpt_path=resumed)
     recipe.trainer.test(recipe.model, datamodule=data, verbose=False)

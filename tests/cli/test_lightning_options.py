@@ -69,6 +69,14 @@ def test_a_scheduler_alone_steers_the_recipes_optimizer(fit):
     np.testing.assert_allclose(steps["lr"], 0.001 * 0.1 ** steps["epoch"])
 
 
+def test_checkpointing_can_be_turned_off(fit, tmp_path, data):
+    fit("--trainer.enable_checkpointing=false", epochs=1)
+    assert not list(tmp_path.rglob("*.ckpt"))
+    assert mer("predict", data / "audio/00.wav", "--model", tmp_path / "run") == 0
+    assert mer("fit", "--config", tmp_path / "run/config.yaml", "--run_dir", tmp_path / "again") == 0
+    assert not list(tmp_path.rglob("*.ckpt"))
+
+
 class Thaw(BaseFinetuning):
     rates = []
 
