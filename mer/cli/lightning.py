@@ -24,7 +24,7 @@ from mer.callbacks import StderrProgressBar
 from mer.cli.data_options import make_paths_absolute
 from mer.cli.mistakes import explain
 from mer.cli.quiet import hide_what_does_not_apply
-from mer.cli.recipes import find_config
+from mer.cli.recipes import CONF, find_config
 from mer.data.module import EmotionData
 from mer.inference.card import Card, starting_model
 from mer.messages import MerError
@@ -136,6 +136,13 @@ class MerCLI(LightningCLI):
     def after_instantiate_classes(self) -> None:
         if self.command == "crossval" and self.config.folds is None:
             self.datamodule.folds, self.datamodule.folds_given = _FOLDS, False
+        recipes = "".join(path.read_text("utf-8") for path in self.config_files if path.parent == CONF)
+        self.datamodule.shares_given = {
+            name
+            for name in ("test_share", "val_share")
+            if f"--data.{name}" in self.given
+            or (name in self.datamodule.shares_given and name not in recipes)
+        }
         unused = set(_WINDOW_OPTIONS) - set(self.model.kind.window_options) if self.model else ()
         if dropped := sorted(self.given & {f"--data.{name}" for name in unused}):
             raise MerError(f"{type(self.model).__name__} has no use for {' and '.join(dropped)}.")

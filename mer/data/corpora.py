@@ -265,4 +265,6 @@ def _keep_apart(splits: Sequence[Split], links: Sequence[Sequence[str]]) -> Spli
         f" {len(dropped)} clips are left out, since another corpus scores their recording or artist."
         * bool(dropped)
     )
-    return Split(train, val, test, " ".join(split.protocol for split in splits) + lost, grouped=False)
+    sentence = " ".join(split.protocol for split in splits) + lost
+    unused = frozenset.intersection(*(split.unused_shares for split in splits))
+    return Split(train, val, test, sentence, grouped=False, unused_shares=unused)

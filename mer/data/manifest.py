@@ -108,6 +108,7 @@ class Split:
     Attributes:
         grouped: Whether `mer` drew the test clips, and kept their groups out of the other parts.
         notes: What the user should know about the groups and the validation clips.
+        unused_shares: Which of `val_share` and `test_share` had no say in it.
     """
 
     train: tuple[Clip, ...]
@@ -116,6 +117,7 @@ class Split:
     protocol: str
     grouped: bool = True
     notes: tuple[str, ...] = ()
+    unused_shares: frozenset[str] = frozenset()
 
 
 def observed_scales(clips: Sequence[Clip]) -> tuple[tuple[float, float], ...]:

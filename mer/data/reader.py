@@ -16,6 +16,8 @@ from mer.targets import Spec
 Augmentation = Literal["noise", "stretch", "faster", "slower"]
 """The last two play the audio at another speed, which also moves its pitch and formants."""
 
+_TEST_SHARE, _VAL_SHARE = 0.2, 0.15
+
 
 class DataReader:
     """Clips, songs or windows of one data set.
@@ -63,8 +65,8 @@ class DataReader:
         labels: Literal["corrected", "published"] = "corrected",
         corpora: list[CorpusOptions] | None = None,
         seed: int = 0,
-        test_share: float = 0.2,
-        val_share: float = 0.15,
+        test_share: float = _TEST_SHARE,
+        val_share: float = _VAL_SHARE,
         batch_size: int = 64,
         bucket: bool = False,
         context: int = 0,
@@ -102,6 +104,9 @@ class DataReader:
             val_share,
             split_version,
         )
+        shares = {"test_share": test_share != _TEST_SHARE, "val_share": val_share != _VAL_SHARE}
+        self.shares_given = {name for name, changed in shares.items() if changed}
+        """Those that the user chose, and is told of if the split has no use for them."""
         self.batch_size, self.bucket, self.stride, self.augment = batch_size, bucket, stride, augment
         self.window: dict[str, Any] = {"context": context, "horizon": horizon, "horizon_audio": horizon_audio}
         self.num_workers, self.folds, self.fold = num_workers, folds, fold or 1
@@ -158,4 +163,15 @@ class DataReader:
     def make_splits(self, corpus: Corpus) -> tuple[list[Split], list[str]]:
         """One split or the folds, and notes on them."""
         options = (self.protocol, self.folds, self.seed, self.val_share, self.test_share)
-        return corpus.splits(*options, split_version=self.split_version, folds_given=self.folds_given)
+        splits, notes = corpus.splits(
+            *options, split_version=self.split_version, folds_given=self.folds_given
+        )
+        for name in sorted(self.shares_given & splits[0].unused_shares):
+            by_folds = self.folds and name == "test_share" and self.protocol != "shared_speakers"
+            why = (
+                "each fold is tested once"
+                if by_folds
+                else "the split is fixed. --data.split grouped draws one"
+            )
+            notes.append(f"--data.{name} has no effect, since {why}.")
+        return splits, notes

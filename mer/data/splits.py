@@ -151,7 +151,7 @@ def _folds(manifest: Manifest, protocol: str, folds: int, drawing: _Drawing) -> 
         rest = tuple(clip for clip in clips if fold_of[clip.group] != fold)
         train, val = hold_out(rest, (1 - drawing.val_share, drawing.val_share), strata, rng, unit)
         test = tuple(clip for clip in clips if fold_of[clip.group] == fold)
-        splits.append(_checked(Split(train, val, test, sentence)))
+        splits.append(_checked(Split(train, val, test, sentence, unused_shares=_shares_of("test"))))
     return splits
 
 
@@ -169,6 +169,10 @@ def _by_id(clips: Sequence[Clip]) -> Clips:
 
 def _in_counting_order(name: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
+
+
+def _shares_of(*parts: str) -> frozenset[str]:
+    return frozenset(f"{part}_share" for part in parts)
 
 
 def _check_shares(**shares: float) -> None:
@@ -206,7 +210,7 @@ def _shared_speakers(manifest: Manifest, rng: np.random.Generator, which: str) -
     sentence = (
         f"A random 60/20/20 split of clips{stratified} ({which}); speakers are shared between its parts."
     )
-    return _checked(Split(train, val, test, sentence, grouped=False))
+    return _checked(Split(train, val, test, sentence, grouped=False, unused_shares=_shares_of("val", "test")))
 
 
 def _given_parts(manifest: Manifest, protocol: str) -> tuple[Mapping[str, Part], str]:
@@ -272,7 +276,8 @@ def _given_split(
             remarks.append(f"validation drawn from its training side by {unit}")
         if unlisted := len(manifest.clips) - len(listed.clips):
             remarks.append(f"{unlisted} clips that it does not list are left out")
-        return [_checked(Split(train, val, test, "; ".join(remarks) + ".", grouped=False))]
+        sentence, unused = "; ".join(remarks) + ".", _shares_of(*given - {"train"})
+        return [_checked(Split(train, val, test, sentence, grouped=False, unused_shares=unused))]
 
     (split,) = (
         complete(listed)

@@ -1,14 +1,17 @@
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from mer.data.manifest import Clip, Manifest
 from mer.data.sources import read_manifest
 from mer.data.splits import given_part, make_folds, make_split
 from mer.messages import MerError
+from tests.support import mer
 
 
 def manifest_of(groups, **columns):
@@ -246,3 +249,21 @@ def test_a_fold_column_gives_the_folds(tmp_path):
     ]:
         with pytest.raises(MerError, match=message):
             make_folds(manifest, None, 2, 0)
+
+
+@pytest.mark.parametrize(
+    ("given", "options", "named"),
+    [
+        (["train", "val", "test"], ["--data.val_share=0.3", "--data.test_share=0.3"], ["test", "val"]),
+        (["train", "train", "test"], ["--data.val_share=0.3", "--data.test_share=0.3"], ["test"]),
+        (["train", "val", "test"], ["--data.val_share=0.3", "--data.split=grouped"], []),
+        (["train", "val", "test"], ["--config=sa_bilstm"], []),
+        (["train", "val", "test"], ["--config=sa_bilstm", "--data.val_share=0.15"], ["val"]),
+    ],
+)
+def test_a_share_that_the_user_chose_in_vain_is_named(data, tmp_path, capsys, given, options, named):
+    rows = pd.read_csv(data / "classes.csv")
+    rows["split"] = [given[number // 6 % 3] for number in range(len(rows))]
+    rows.assign(file=[data / name for name in rows["file"]]).to_csv(tmp_path / "t.csv", index=False)
+    assert mer("inspect", f"--data.root={tmp_path / 't.csv'}", *options) == 0
+    assert re.findall(r"--data\.(\w+)_share has no effect", capsys.readouterr().out) == named
