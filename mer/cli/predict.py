@@ -152,9 +152,11 @@ def _predict_files(options: Namespace) -> int:
     from mer.cli.formats import WRITERS
     from mer.library.rating import rate
     from mer.library.scan import check_some
-    from mer.library.tags import check_taggable, write_tags
+    from mer.library.tag_formats import TakesNoTags
+    from mer.library.tags import check_taggable, note_untagged, write_tags
 
     failures = rated = 0
+    untagged: list[str] = []
 
     def fail(error: MerError) -> None:
         nonlocal failures
@@ -177,6 +179,8 @@ def _predict_files(options: Namespace) -> int:
             try:
                 if options.write_tags:
                     write_tags(song)
+            except TakesNoTags:
+                untagged.append(str(song.file))
             except MerError as error:
                 fail(error)
             yield song
@@ -185,6 +189,7 @@ def _predict_files(options: Namespace) -> int:
         WRITERS[options.format](out, layout, [str(file) for file in files], predictions(songs))
         if options.output and not rated:
             raise MerError(f"No file could be read, so {options.output} is not written.")
+    note_untagged(untagged)
     return 1 if failures else 0
 
 

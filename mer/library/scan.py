@@ -18,6 +18,7 @@ from mer.library.containers import audio_digest
 from mer.library.earlier import Earlier, Reach, mount_point
 from mer.library.journal import Entry, Journal, locked, stamp
 from mer.library.rating import rate, with_bar
+from mer.library.tag_formats import TakesNoTags
 from mer.messages import MerError, listing, log
 
 
@@ -88,6 +89,7 @@ def scan(
             work.choose(files, Reach(roots, [error.folder for error in unreadable]))
             work.rate(work.recognise(), jobs, on_rated)
             work.write()
+            tags.note_untagged(work.untagged)
         except (KeyboardInterrupt, OSError) as error:
             if work.summary.rated:
                 error.add_note("The work so far is kept, and the same command goes on with it.")
@@ -126,6 +128,7 @@ class _Scan:
         self.entries: dict[str, Entry] = {}
         self.kept: set[str] = set()
         self.moved: dict[str, str] = {}
+        self.untagged: list[str] = []
 
     def fail(self, error: MerError) -> None:
         self.summary.errors.append(error)
@@ -213,7 +216,10 @@ class _Scan:
     def _take(self, entry: Entry) -> None:
         if self.write_tags and entry.digest and not entry.tagged and entry.path in self.scanned:
             try:
-                self.summary.tagged += tags.write_fields(self.scanned[entry.path], entry.fields)
+                try:
+                    self.summary.tagged += tags.write_fields(self.scanned[entry.path], entry.fields)
+                except TakesNoTags:
+                    self.untagged.append(self.names[entry.path])
                 entry = entry._replace(stamp=stamp(entry.path), tagged=True)
                 self.journal.add(entry)
             except MerError as error:

@@ -21,8 +21,12 @@ from mer.messages import MerError
 SEPARATOR = "; "
 _ITUNES = "----:com.apple.iTunes:"
 _ID3_PADDING = 1024
-_UNSUPPORTED = "only mp3, FLAC, m4a, Ogg and Opus files take them"
+UNSUPPORTED = "only mp3, FLAC, m4a, Ogg and Opus files take them"
 _WOULD_CHANGE = "its other tags are malformed, and would not stay as they are"
+
+
+class TakesNoTags(MerError):
+    """A sound file of another format than these."""
 
 
 class Fields(Protocol):
@@ -46,7 +50,7 @@ def read_fields(file: BinaryIO) -> Fields:
         and (song := mutagen.File(file, [OggVorbis, OggOpus, OggFLAC, OggSpeex])) is not None
     ):
         return _Comments(file, song)
-    raise MerError(_UNSUPPORTED)
+    raise TakesNoTags(UNSUPPORTED)
 
 
 class _Comments:
@@ -98,7 +102,7 @@ class _Id3:
     def __init__(self, file: BinaryIO, start: int) -> None:
         self._file, self._start = file, start
         if not file.name.lower().endswith((".mp3", ".mp2", ".mpga")):
-            raise MerError(_UNSUPPORTED)
+            raise TakesNoTags(UNSUPPORTED)
         MPEGInfo(file, start)
         self._tag = self._load(file)
 

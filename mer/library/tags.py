@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,8 +14,8 @@ from mer.files import atomic
 from mer.inference.prediction import Prediction
 from mer.library.containers import audio_digest
 from mer.library.journal import stamp
-from mer.library.tag_formats import SEPARATOR, Fields, read_fields
-from mer.messages import MerError
+from mer.library.tag_formats import SEPARATOR, UNSUPPORTED, Fields, TakesNoTags, read_fields
+from mer.messages import MerError, listing, log
 from mer.targets import Spec
 from mer.targets.plane import plain_name
 
@@ -80,8 +80,15 @@ def write_fields(path: Path, wanted: Mapping[str, list[str]]) -> bool:
                 # Windows replaces no file that is open.
                 file.close()
     except Exception as error:  # On a malformed tag, mutagen also passes on whatever its parsers raise.
-        raise MerError(f"{path}: no tags are written, as {_cause(error)}") from error
+        kind = TakesNoTags if isinstance(error, TakesNoTags) else MerError
+        raise kind(f"{path}: no tags are written, as {_cause(error)}") from error
     return True
+
+
+def note_untagged(files: Sequence[str]) -> None:
+    """One line for all files whose format takes no tags. That is no fault, since nothing could mend it."""
+    if files:
+        log.info(f"{listing(files)}: no tags are written, as {UNSUPPORTED}.")
 
 
 def _changes(fields: Fields, wanted: Mapping[str, list[str]]) -> dict[str, list[str]]:

@@ -155,6 +155,17 @@ def test_files_that_cannot_be_tagged_are_named_and_the_others_done(in_tmp, monke
     assert Path("z.mp3").is_symlink() and "VALENCE" in tags("z.mp3") and os.listdir("store") == ["z.mp3"]
 
 
+@pytest.mark.parametrize("options", [[], ["--output=moods.csv", "--update"]])
+def test_a_format_without_tags_gets_one_note_and_is_no_failure(in_tmp, monkeypatch, capsys, options):
+    Meter().install(monkeypatch)
+    song, waves = make("flac"), [write_wav(Path(f"{peak}.wav"), notes(peak)) for peak in (0.2, 0.3)]
+    before = [path.read_bytes() for path in waves]
+    for notes_due in (1, 0 if options else 1):
+        assert mer("predict", ".", "--write_tags", *options) == 0
+        assert capsys.readouterr().err.count("0.2.wav, 0.3.wav: no tags are written") == notes_due
+    assert "VALENCE" in tags(song) and [path.read_bytes() for path in waves] == before
+
+
 @pytest.mark.parametrize("with_table", [True, False])
 def test_writing_tags_does_not_make_an_update_rate_again(song, monkeypatch, with_table):
     model, before = Meter().install(monkeypatch), song.read_bytes()
