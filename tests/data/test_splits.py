@@ -262,7 +262,7 @@ def test_a_fold_column_gives_the_folds(tmp_path):
     ],
 )
 def test_a_share_that_the_user_chose_in_vain_is_named(data, tmp_path, capsys, given, options, named):
-    rows = pd.read_csv(data / "classes.csv")
+    rows = pd.read_csv(data / "classes.csv", keep_default_na=False)
     rows["split"] = [given[number // 6 % 3] for number in range(len(rows))]
     rows.assign(file=[data / name for name in rows["file"]]).to_csv(tmp_path / "t.csv", index=False)
     assert mer("inspect", f"--data.root={tmp_path / 't.csv'}", *options) == 0
