@@ -43,6 +43,10 @@ class PackagedEngine:
         """The curve of a recording's `features`."""
         return np.concatenate([_rated(*part) for part in self._chunks(features, "whole")])
 
+    def kernel_rows(self, features: np.ndarray) -> np.ndarray:
+        """What the kernel compares, from (steps, dim) features."""
+        return self._regression.run(["rows"], {"features": features})[0]
+
     def embedding(self, blocks: Iterable[np.ndarray], descriptors: bool) -> tuple[np.ndarray, np.ndarray]:
         """(steps, dim) vectors, NaN in silence, and (steps,) whether each is music."""
         vectors, music = [], []

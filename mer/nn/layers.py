@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -10,26 +10,41 @@ from torch.nn import functional as F
 
 from mer.nn.base import Steps
 
+EXAMPLES = 256
+"""Enough for a `Standardizer` to keep."""
+
 _MASKED = -1e4
 _MOST_DEVIATIONS = 8.0
 _MOMENTUM, _LEAST_VARIANCE = 0.1, 1e-5
 
 
 class Standardizer(nn.Module):
-    """Zero mean and unit variance for each value of a step, by the training items' statistics."""
+    """Zero mean and unit variance for each value of a step, by the training items' statistics.
+
+    Args:
+        examples: Keep the standardised means of up to so many items, by which `mer explain` knows which values
+            move together. They have no part in any prediction.
+    """
 
     mean: Tensor
     std: Tensor
+    examples: Tensor | None
 
-    def __init__(self, dim: int) -> None:
+    def __init__(self, dim: int, examples: int = 0) -> None:
         super().__init__()
         self.register_buffer("mean", torch.zeros(dim))
         self.register_buffer("std", torch.ones(dim))
+        self.register_buffer(
+            "examples", torch.zeros(examples, dim, dtype=torch.float16) if examples else None
+        )
 
     def fit(self, batches: Iterable[Steps]) -> None:
         """Values that are NaN, as labels can be, do not count."""
         sums = torch.zeros(3, len(self.mean), dtype=torch.float64)
+        means = []
         for values, mask in batches:
+            if self.examples is not None:
+                means.append(weighted_sum(values, even_weights(mask)).cpu())
             rows = values[mask].cpu().double()
             sums[0] += rows.isfinite().sum(0)
             sums[1] += rows.nansum(0)
@@ -39,9 +54,21 @@ class Standardizer(nn.Module):
         self.mean.copy_(mean.float())
         # A value that is all but constant in training must not be blown up later.
         self.std.copy_(torch.where(std > 1e-5, std, 1.0).float())
+        if self.examples is not None:
+            rows = torch.cat(means)
+            rows = rows[torch.linspace(0, len(rows) - 1, min(len(rows), len(self.examples))).round().long()]
+            self.examples.zero_()[: len(rows)] = Standardizer.forward(self, rows.to(self.mean))
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.mean) / self.std).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        # Earlier releases stored no examples.
+        if self.examples is not None:
+            state_dict.setdefault(f"{prefix}examples", self.examples)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
 class MovingStandardizer(Standardizer):

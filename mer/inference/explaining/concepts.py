@@ -1,13 +1,16 @@
 """Musical concepts, and which descriptors measure each."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 LEARNT = "learnt"
 """Stands for all features that have no name."""
+
+BASIC = ("tempo", "mode", "loudness", "brightness")
+"""The concepts that a musician sets directly, and that many other features move with."""
 
 _CLEAR = 0.3
 """How many standard deviations from the training music make a concept high or low."""
@@ -28,7 +31,8 @@ class _Concept(NamedTuple):
 
 
 _CONCEPTS = {
-    "tempo": _Concept(r"tempo|onset_rate|pulse_clarity_\dhz", "tempo|onset_rate", "slow tempo", "fast tempo"),
+    # The estimate of the beat is often out by a factor of two, so the rate of onsets tells fast from slow.
+    "tempo": _Concept(r"tempo|onset_rate|pulse_clarity_\dhz", "onset_rate", "slow tempo", "fast tempo"),
     "rhythm": _Concept(
         "onset_strength.*|attack|tempogram|pulse_clarity.*|flux",
         "onset_strength_all",
@@ -91,19 +95,31 @@ def columns_of(descriptors: Sequence[str], dim: int, levelled: bool) -> list[Col
     return [Column(concept(name), name) for name in descriptors] + [Column()] * (dim - len(descriptors))
 
 
-def describe(columns: Sequence[Column], values: np.ndarray, deviations: np.ndarray) -> dict[str, str]:
-    """Words for each concept that is clearly high or low in a recording.
+def mean_descriptors(columns: Sequence[Column], steps: np.ndarray) -> dict[str, float]:
+    """The named ones of (steps, columns) values."""
+    means = steps.sum(0, dtype=float) / max(1, len(steps))
+    return {column.name: mean for column, mean in zip(columns, means, strict=True) if column.name}
 
-    Args:
-        values: (columns,) the recording's means.
-        deviations: The same in standard deviations from the training music's.
-    """
-    words = {}
-    for name, concept in _CONCEPTS.items():
-        gauges = [own.concept == name and bool(re.fullmatch(concept.gauges, own.name)) for own in columns]
-        if not any(gauges) or abs(deviation := deviations[gauges].mean()) < _CLEAR:
-            continue
+
+def gauges(columns: Sequence[Column]) -> dict[str, np.ndarray]:
+    """For each concept that they tell the amount of, which of the columns rise with it."""
+    found = {
+        name: np.array(
+            [c.concept == name and bool(c.name and re.fullmatch(own.gauges, c.name)) for c in columns]
+        )
+        for name, own in _CONCEPTS.items()
+    }
+    return {name: rising for name, rising in found.items() if rising.any()}
+
+
+def describe(
+    columns: Sequence[Column], descriptors: Mapping[str, float], standardized: np.ndarray
+) -> dict[str, str]:
+    """Words for each concept that is clearly high or low, from a recording's means in both forms."""
+    words, values = {}, np.array([descriptors.get(column.name, 0) for column in columns])
+    for name, rising in gauges(columns).items():
+        amount = standardized[rising].mean()
         # Among pieces in a major key, one that is less so is not yet minor.
-        if name != "mode" or deviation * values[gauges].mean() > 0:
-            words[name] = concept.high if deviation > 0 else concept.low
+        if abs(amount) >= _CLEAR and (name != "mode" or amount * values[rising].mean() > 0):
+            words[name] = _CONCEPTS[name].high if amount > 0 else _CONCEPTS[name].low
     return words

@@ -15,18 +15,19 @@ class Hearing(Protocol):
     An answer is (steps, outputs) for a curve, else (1, outputs). It is NaN where there is no rating.
 
     Attributes:
+        answer: For the whole recording.
         concepts: Those that the model's features measure, and `LEARNT`.
+        words: For each concept that is clearly high or low in the recording.
         has_average: Whether the model knows the average of all its features over its training music.
     """
 
+    answer: np.ndarray
     concepts: list[str]
+    words: dict[str, str]
     has_average: bool
 
     def with_only(self, present: Collection[str]) -> np.ndarray:
-        """The answer when all other concepts are as in average training music."""
+        """The answer when all other concepts are absent, as `Absence` has it."""
 
     def without(self, start: int, stop: int) -> np.ndarray:
         """The answer when these steps are cut out."""
-
-    def words(self, rated: np.ndarray) -> dict[str, str]:
-        """As `mer.inference.explaining.concepts.describe`, over the `rated` rows of the answer."""

@@ -7,7 +7,8 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from mer.inference.card import weights_name
-from mer.inference.explaining.concepts import columns_of, describe
+from mer.inference.explaining.absence import Absence, Statistics
+from mer.inference.explaining.concepts import columns_of, describe, mean_descriptors
 from mer.inference.explaining.hearing import FLAT_DB
 from mer.inference.packaged import PackagedEngine
 
@@ -18,26 +19,35 @@ class GraphHearing:
     has_average = True
 
     def __init__(self, engine: PackagedEngine, folder: Path, blocks: Iterable[np.ndarray]) -> None:
-        weights = load_file(folder / weights_name(0))
-        self._mean, self._scale = (weights[f"network.trunk.scaler.{name}"] for name in ("mean", "scale"))
-        self._engine, self._columns = engine, columns_of(engine.columns, len(self._mean), levelled=True)
+        self._engine, known = engine, _statistics(engine, folder)
         self._features = np.concatenate(list(engine.features(blocks, threaded=True)))
-        self.concepts = list(dict.fromkeys(column.concept for column in self._columns))
+        self.answer = engine.rate([self._features])
+        descriptors = mean_descriptors(known.columns, self._features[np.isfinite(self.answer[:, 0]), :-1])
+        self.concepts = list(dict.fromkeys(column.concept for column in known.columns))
+        self.words = describe(known.columns, descriptors, known.standardize(descriptors))
+        self._known, self._absence = known, Absence(known, known, descriptors)
 
     def with_only(self, present: Collection[str]) -> np.ndarray:
-        absent = np.array([column.concept not in present for column in self._columns])
+        kept, added = self._absence(present)
         level, music = map(self._engine.columns.index, ("level", "music"))
         features = self._features.copy()
-        if absent[level]:
+        if not kept[level]:
             features[:, level] = features[:, level].clip(max=FLAT_DB)
         # These two also say which steps count, and that must stay as it is.
-        absent[[level, music]] = False
-        np.copyto(features[:, :-1], self._mean, where=absent)
+        kept[[level, music]] = True
+        np.copyto(features[:, :-1], self._known.mean, where=~kept)
+        features[:, :-1] += added / self._known.scale
         return self._engine.rate([features])
 
     def without(self, start: int, stop: int) -> np.ndarray:
         return self._engine.rate([self._features[:start], self._features[stop:]])
 
-    def words(self, rated: np.ndarray) -> dict[str, str]:
-        values = self._features[rated, :-1].mean(0)
-        return describe(self._columns, values, (values - self._mean) * self._scale)
+
+def _statistics(engine: PackagedEngine, folder: Path) -> Statistics:
+    stored = load_file(folder / weights_name(0))
+    mean, scale, anchors = (
+        stored[f"network.trunk.{key}"] for key in ("scaler.mean", "scaler.scale", "kernel.anchors")
+    )
+    # What the kernel makes of one standard deviation is each feature's weight.
+    weights = engine.kernel_rows((mean + 1 / scale)[None])[0]
+    return Statistics(columns_of(engine.columns, len(mean), True), mean, scale, anchors / weights.clip(1e-12))

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any, cast
 
@@ -13,9 +13,10 @@ from torch import Tensor
 
 from mer.audio import SILENCE, join, silent_steps, without_silence
 from mer.inference.engine import TorchEngine
-from mer.inference.explaining.concepts import LEARNT, describe
+from mer.inference.explaining.absence import Absence
+from mer.inference.explaining.concepts import LEARNT, Column, describe, mean_descriptors
 from mer.inference.explaining.hearing import FLAT_DB
-from mer.inference.explaining.scalers import feature_columns, scalers
+from mer.inference.explaining.scalers import Columns, feature_columns, statistics
 from mer.nn.adapted import PackagedFeatures
 from mer.nn.base import Inputs, Network
 from mer.nn.distilled import RATINGS
@@ -29,7 +30,7 @@ _SAME = 1e-3
 
 
 class TorchHearing:
-    """See `Hearing`. A concept is made average by setting its values to 0 where the network has standardised them."""
+    """See `Hearing`. Concepts are taken out just after the network has standardised their values."""
 
     def __init__(self, engine: TorchEngine, blocks: Iterable[np.ndarray]) -> None:
         networks = [cast(Network, member.network) for member in engine.members]
@@ -38,21 +39,25 @@ class TorchHearing:
         self._recording = join(blocks, rate)
         self._audio = self._recording if self._spec.over_time else without_silence(self._recording, rate)
         self._silent = silent_steps(self._recording, rate)
-        self._columns = {name: feature_columns(own) for name, own in networks[0].named_features.items()}
-        self._scalers = dict(pair for network in networks for pair in scalers(network, self._columns))
-        measured = (column.concept for columns in self._scalers.values() for column in columns)
-        self.concepts = list(dict.fromkeys(measured)) or [LEARNT]
+        columns = {name: feature_columns(own) for name, own in networks[0].named_features.items()}
         with self._inferring():
             self._inputs = engine.inputs(self._tensor(self._audio))
-
-    @cached_property
-    def has_average(self) -> bool:
-        """With every concept absent, the answer must no longer depend on the features."""
-        if self.concepts == [LEARNT]:
-            return False
-        halved = {name: full_mask(steps.values / 2) for name, steps in self._inputs.items()}
-        gaps = (self._with_only((), self._inputs) - self._with_only((), halved)).mean(0)
-        return bool((abs(gaps) < _SAME * (np.ptp(self._spec.scales, 1) if self._spec.scales else 1)).all())
+            self.answer = self._rated(self._answer(self._inputs), self._silent)
+        descriptors, self._absences, self.words = self._descriptors(columns), {}, {}
+        measured: list[Column] = []
+        for network in networks:
+            known = statistics(network, columns)
+            named = [own for own in known.values() if any(column.name for column in own.columns)]
+            for scaler, own in known.items():
+                # The scalers of one network saw the same clips, so the descriptors' examples serve the image's.
+                partners = (other for other in named if len(other.examples) == len(own.examples))
+                partner = own if any(own is other for other in named) else next(partners, own)
+                self._absences[scaler] = Absence(own, partner, descriptors)
+                measured += own.columns
+            if named and network is networks[0]:
+                self.words = describe(named[0].columns, descriptors, named[0].standardize(descriptors))
+        self.concepts = list(dict.fromkeys(column.concept for column in measured)) or [LEARNT]
+        self.has_average = self.concepts != [LEARNT] and self._forgets()
 
     def with_only(self, present: Collection[str]) -> np.ndarray:
         return self._rated(self._with_only(present, self._inputs), self._silent)
@@ -77,28 +82,32 @@ class TorchHearing:
                 inputs[name] = full_mask(values)
             return self._rated(self._answer(inputs), silent)
 
-    def words(self, rated: np.ndarray) -> dict[str, str]:
-        steps = torch.from_numpy(rated) if self._spec.over_time else slice(None)
-        means = {
-            column.name: mean
-            for name, columns in self._columns.items()
-            if any(column.name for column in columns)
-            for column, mean in zip(
-                columns, self._inputs[name].values[0, steps].mean(0).tolist(), strict=True
-            )
-        }
-        for scaler, columns in self._scalers.items():
-            if any(column.name for column in columns):
-                values = np.array([means.get(column.name, 0) for column in columns])
-                scale = scaler.scale if isinstance(scaler, Scaler) else 1 / scaler.std
-                return describe(columns, values, (values - scaler.mean.cpu().numpy()) * scale.cpu().numpy())
-        return {}
+    def _descriptors(self, columns: Columns) -> dict[str, float]:
+        """Their means over the steps that sound, or that the packaged model takes for music."""
+        means = {}
+        for name, own in columns.items():
+            if any(column.name for column in own):
+                steps, names = self._inputs[name].values[0].cpu().numpy(), [column.name for column in own]
+                counted = ~self._silent if self._spec.over_time else np.ones(len(steps), bool)
+                if "music" in names and (music := counted & (steps[:, names.index("music")] > 0)).any():
+                    counted = music
+                means |= mean_descriptors(own, steps[counted])
+        return means
+
+    def _forgets(self) -> bool:
+        """Whether, with every concept absent, the answer no longer depends on the features."""
+        halved = {name: full_mask(steps.values / 2) for name, steps in self._inputs.items()}
+        gaps = (self._with_only((), self._inputs) - self._with_only((), halved)).mean(0)
+        return bool((abs(gaps) < _SAME * (np.ptp(self._spec.scales, 1) if self._spec.scales else 1)).all())
 
     def _with_only(self, present: Collection[str], inputs: Inputs) -> np.ndarray:
         with self._inferring(), ExitStack() as hooks:
-            for scaler, columns in self._scalers.items():
-                kept = self._tensor(np.array([column.concept in present for column in columns]))[0]
-                hooks.enter_context(scaler.register_forward_hook(_on_this_thread(partial(_keep, kept))))
+            for scaler, absence in self._absences.items():
+                kept, added = (self._tensor(values)[0] for values in absence(present))
+                added = added * scaler.weights if isinstance(scaler, Scaler) else added
+                hooks.enter_context(
+                    scaler.register_forward_hook(_on_this_thread(partial(_replace, kept, added)))
+                )
             for module in self._engine.modules() if "dynamics" not in present else ():
                 if isinstance(module, MoodRegression):
                     hooks.enter_context(module.register_forward_pre_hook(_on_this_thread(_flatten_level)))
@@ -141,8 +150,8 @@ def _on_this_thread(hook: Any) -> Any:
     return lambda _, *arguments: hook(*arguments) if threading.get_ident() == own else None
 
 
-def _keep(kept: Tensor, _: Any, standardized: Tensor) -> Tensor:
-    return standardized * kept
+def _replace(kept: Tensor, added: Tensor, _: Any, standardized: Tensor) -> Tensor:
+    return standardized * kept + added
 
 
 def _flatten_level(arguments: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:

@@ -58,6 +58,8 @@ def explain_file(card: Card, hear: Hear, predict: Predict | None, file: Any) -> 
         found = explain(card, hear, predict, partial(stream_file, source, card.spec.sample_rate), str(path))
     except AudioError as error:
         raise AudioError(f"{path}: {error}.") from error
+    except MemoryError as error:
+        raise AudioError(f"{path}: there is not enough memory for it.") from error
     return replace(found, prediction=replace(found.prediction, shortfall=source.note))
 
 
@@ -74,8 +76,8 @@ def explain(
             yield block
 
     hearing = hear(blocks())
-    concepts, rows = hearing.concepts, hearing.with_only(hearing.concepts)
-    if not (rated := ~np.isnan(rows[:, 0])).any():
+    concepts, rows = hearing.concepts, hearing.answer
+    if np.isnan(rows).all():
         cause = (
             "silent"
             if peak < SILENCE
@@ -121,7 +123,7 @@ def explain(
         for i, name in enumerate(spec.names)
         if np.isfinite(values[i])
     }
-    return Explanation(prediction, reasons, hearing.words(rated), hearing.has_average)
+    return Explanation(prediction, reasons, hearing.words, hearing.has_average)
 
 
 def _passages(steps: int) -> list[tuple[int, int]]:

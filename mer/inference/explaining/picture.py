@@ -55,8 +55,8 @@ def _contributions(axes: Any, reasons: Reasons, words: dict[str, str], digits: i
         tick_label=[shorten(words.get(concept, concept), 24) for concept, _ in ranked],
         color=["0.6" if concept == LEARNT else _UP if value > 0 else _DOWN for concept, value in ranked],
     )
-    axes.bar_label(bars, [f"{value:+z.{digits}f}" for value in values], padding=2, fontsize=8)
+    axes.bar_label(bars, [f"{value:+z.{digits + 1}f}" for value in values], padding=2, fontsize=8)
     axes.axvline(0, color="0.2", linewidth=0.8)
-    reach, middle = 1.5 * max(abs(values).max(), 10.0**-digits), (len(ranked) - 1) / 2
+    reach, middle = 1.6 * max(abs(values).max(), 10.0**-digits), (len(ranked) - 1) / 2
     half = max(middle + 0.6, 3)
     axes.set(xlim=(-reach, reach), ylim=(middle - half, middle + half), xlabel="contribution")

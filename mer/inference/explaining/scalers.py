@@ -1,16 +1,19 @@
-"""Where a network standardises its features, and so knows their average over its training music."""
+"""Where a network standardises its features, and so knows its training music."""
 
 from collections.abc import Iterator, Mapping
 
-from torch import nn
+import numpy as np
+from torch import Tensor
 
+from mer.inference.explaining.absence import Statistics
 from mer.inference.explaining.concepts import LEARNT, Column, columns_of
 from mer.nn.adapted import Adapted, PackagedFeatures
 from mer.nn.base import Feature, Network
 from mer.nn.descriptors import Descriptors
-from mer.nn.distilled import RATINGS, Distilled, DistilledFeatures
+from mer.nn.distilled import RATINGS, DistilledFeatures
 from mer.nn.heads.contour import Contour
 from mer.nn.heads.curve_ridge import CurveRidge
+from mer.nn.heads.moods import MoodRegression
 from mer.nn.heads.ridge import Scaler
 from mer.nn.layers import Standardizer
 from mer.nn.probe import Probe
@@ -27,29 +30,46 @@ def feature_columns(feature: Feature) -> list[Column]:
     return [Column(group or LEARNT) for group in feature.value_groups] or [Column()] * feature.dim
 
 
-def scalers(network: Network, columns: Columns) -> Iterator[tuple[Scaler | Standardizer, list[Column]]]:
-    """Each scaler with what its values measure, from the `columns` of each feature."""
-    if isinstance(network, Adapted):
-        own = columns["packaged"][len(RATINGS) :]
-        yield network.scaler, own + _spreads(own)
-        yield network.features["packaged"].trunk.scaler, own  # type: ignore[union-attr, misc]
-    elif isinstance(network, Distilled):
-        yield network.trunk.scaler, columns["distilled"]
-    elif isinstance(network, Probe) and not network.spec.over_time:
-        yield network.scaler, _summarized(network.summary, columns)
+def statistics(network: Network, columns: Columns) -> dict[Scaler | Standardizer, Statistics]:
+    """Of each of the network's scalers, from the `columns` of each of its features."""
+    found = {}
+    for scaler, measured, rows in _scalers(network, columns):
+        if isinstance(scaler, Scaler):
+            scale, rows = scaler.scale, None if rows is None else rows / scaler.weights.clamp_min(1e-12)
+        else:
+            scale = 1 / scaler.std
+        # Rows of zeros only fill a buffer of a fixed size.
+        examples = np.zeros((0, len(measured))) if rows is None else rows[rows.any(1)].float().cpu().numpy()
+        found[scaler] = Statistics(measured, scaler.mean.cpu().numpy(), scale.cpu().numpy(), examples)
+    return found
+
+
+def _scalers(
+    network: Network, columns: Columns
+) -> Iterator[tuple[Scaler | Standardizer, list[Column], Tensor | None]]:
+    """Each scaler, what its values measure, and any of its outputs for training music, such as a kernel's centres."""
+    distilled = columns.get("distilled") or columns.get("packaged", [])[len(RATINGS) :]
     for path, module in network.named_modules():
-        if isinstance(module, CurveRidge | Contour):
-            yield module.scaler, _summarized(module.summary, columns)
-        if isinstance(module, CurveRidge):
-            changes = _spreads(columns["descriptors"])
-            yield module.change_scaler, changes * (len(module.change_scaler.mean) // len(changes))
-        if isinstance(module, Standardizer) and not path.startswith(("features.", "head.")):
-            yield module, _standardized(path, module, columns)
+        if isinstance(module, Adapted):
+            yield module.scaler, distilled + _spreads(distilled), module.head.anchors
+        elif isinstance(module, MoodRegression):
+            yield module.scaler, distilled, module.kernel.anchors
+        elif isinstance(module, Probe) and not module.spec.over_time:
+            yield module.scaler, _summarized(module.summary, columns), module.head.anchors
+        elif isinstance(module, CurveRidge):
+            rows, changes = module.mood.anchors, _spreads(columns["descriptors"])
+            rows = rows if module.projection is None else rows @ module.projection.T
+            yield module.scaler, _summarized(module.summary, columns), rows
+            yield module.change_scaler, changes * (len(module.change_scaler.mean) // len(changes)), None
+        elif isinstance(module, Contour):
+            yield module.scaler, _summarized(module.summary, columns), None
+        elif isinstance(module, Standardizer) and not path.startswith(("features.", "head.")):
+            yield module, _standardized(path, len(module.mean), columns), module.examples
 
 
-def _standardized(path: str, scaler: nn.Module, columns: Columns) -> list[Column]:
-    """A scaler is taken to serve the feature that it is named after, or else the only one of its size."""
-    dim, name = len(scaler.mean), path.rpartition(".")[2]  # type: ignore[arg-type]
+def _standardized(path: str, dim: int, columns: Columns) -> list[Column]:
+    """A `Standardizer` is taken to serve the feature that it is named after, or else the only one of its size."""
+    name = path.rpartition(".")[2]
     fitting = [own for own in ([columns[name]] if name in columns else columns.values()) if len(own) == dim]
     return fitting[0] if len(fitting) == 1 else [Column()] * dim
 
