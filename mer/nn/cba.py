@@ -116,8 +116,8 @@ class CBA(Network):
             self.backbone = self.backbone.freeze_unused() if finetune else self.backbone.requires_grad_(False)
             dims["image"] = self.backbone.channels
         for name, dim in dims.items():
-            scaler = MovingStandardizer(dim) if name == "image" and in_step else Standardizer(dim, EXAMPLES)
-            self.scalers[name] = scaler if standardize else nn.Identity()
+            scaler = MovingStandardizer if name == "image" and in_step else Standardizer
+            self.scalers[name] = scaler(dim, EXAMPLES) if standardize else nn.Identity()
         step_parts = (sequence, pooling, frontend, backbone) if in_step else (sequence, pooling)
         self.graphable = (squeeze or not in_step) and not any_part(*step_parts)
 

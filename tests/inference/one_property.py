@@ -1,10 +1,8 @@
 """Generated clips whose tempo, mode, brightness and loudness vary independently, and are each a rating."""
 
 import numpy as np
-import pandas as pd
 
 from mer.data.sources.generated import _play
-from tests.support import write_wav
 
 PROPERTIES = ("tempo", "mode", "brightness", "loudness")
 
@@ -18,12 +16,3 @@ def play(seed, tempo=0.5, mode=1, brightness=0.5, loudness=0.5):
 def draw(seed):
     values = dict(zip(PROPERTIES, np.random.default_rng([1, seed]).random(4), strict=True))
     return values | {"mode": seed // 12 % 2}
-
-
-def write_table(folder, clips):
-    rows = [
-        {"file": write_wav(folder / f"{seed}.wav", play(seed, **draw(seed))).name} | draw(seed)
-        for seed in range(clips)
-    ]
-    pd.DataFrame(rows).to_csv(folder / "clips.csv", index=False)
-    return folder / "clips.csv"

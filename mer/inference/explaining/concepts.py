@@ -96,7 +96,10 @@ def columns_of(descriptors: Sequence[str], dim: int, levelled: bool) -> list[Col
 
 
 def mean_descriptors(columns: Sequence[Column], steps: np.ndarray) -> dict[str, float]:
-    """The named ones of (steps, columns) values."""
+    """The named ones of (steps, columns) values, over those steps that the packaged model takes for music."""
+    names = [column.name for column in columns]
+    if "music" in names and (music := steps[:, names.index("music")] > 0).any():
+        steps = steps[music]
     means = steps.sum(0, dtype=float) / max(1, len(steps))
     return {column.name: mean for column, mean in zip(columns, means, strict=True) if column.name}
 

@@ -16,8 +16,10 @@ from mer.inference.engine import TorchEngine
 from mer.inference.explaining.absence import Absence
 from mer.inference.explaining.concepts import LEARNT, Column, describe, mean_descriptors
 from mer.inference.explaining.hearing import FLAT_DB
+from mer.inference.explaining.remembering import Remembering
 from mer.inference.explaining.scalers import Columns, feature_columns, statistics
 from mer.nn.adapted import PackagedFeatures
+from mer.nn.backbone import Backbone
 from mer.nn.base import Inputs, Network
 from mer.nn.distilled import RATINGS
 from mer.nn.heads.moods import LEVEL, MoodRegression
@@ -40,6 +42,8 @@ class TorchHearing:
         self._audio = self._recording if self._spec.over_time else without_silence(self._recording, rate)
         self._silent = silent_steps(self._recording, rate)
         columns = {name: feature_columns(own) for name, own in networks[0].named_features.items()}
+        in_step = (part for network in networks for part in network.children() if isinstance(part, Backbone))
+        self._backbones = list(map(Remembering, in_step))
         with self._inferring():
             self._inputs = engine.inputs(self._tensor(self._audio))
             self.answer = self._rated(self._answer(self._inputs), self._silent)
@@ -83,15 +87,12 @@ class TorchHearing:
             return self._rated(self._answer(inputs), silent)
 
     def _descriptors(self, columns: Columns) -> dict[str, float]:
-        """Their means over the steps that sound, or that the packaged model takes for music."""
-        means = {}
+        """Their means over the steps that sound."""
+        means: dict[str, float] = {}
         for name, own in columns.items():
             if any(column.name for column in own):
-                steps, names = self._inputs[name].values[0].cpu().numpy(), [column.name for column in own]
-                counted = ~self._silent if self._spec.over_time else np.ones(len(steps), bool)
-                if "music" in names and (music := counted & (steps[:, names.index("music")] > 0)).any():
-                    counted = music
-                means |= mean_descriptors(own, steps[counted])
+                steps = self._inputs[name].values[0].cpu().numpy()
+                means |= mean_descriptors(own, steps[~self._silent] if self._spec.over_time else steps)
         return means
 
     def _forgets(self) -> bool:
@@ -140,7 +141,9 @@ class TorchHearing:
 
     @contextmanager
     def _inferring(self) -> Iterator[None]:
-        with torch.no_grad(), torch.autocast(self._engine.device.type, enabled=False):
+        with torch.no_grad(), torch.autocast(self._engine.device.type, enabled=False), ExitStack() as stack:
+            for backbone in self._backbones:
+                stack.enter_context(backbone.in_place())
             yield
 
 

@@ -41,8 +41,8 @@ def _passages(axes: Any, reasons: Reasons, seconds: float) -> None:
     axes.axhline(0, color="0.2", linewidth=0.8)
     axes.set(xlim=(0, seconds), xlabel="time (m:ss)", ylabel="effect of the passage")
     unit = 60 if seconds > 150 else 1
-    ticks = unit * MaxNLocator(8, steps=[1, 2, 3, 5, 10], integer=True).tick_values(0, max(1, seconds / unit))
-    axes.set_xticks(ticks[ticks <= seconds])
+    ticks = MaxNLocator(8, steps=[1, 2, 3, 5, 10], integer=True).tick_values(0, max(1, seconds / unit))
+    axes.set_xticks([tick * unit for tick in ticks if tick * unit <= seconds])
     axes.xaxis.set_major_formatter(FuncFormatter(lambda tick, _: clock(tick)))
 
 

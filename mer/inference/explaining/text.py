@@ -13,7 +13,7 @@ def as_text(explanation: Explanation) -> str:
     song = explanation.prediction
     title = f"{song.file or 'audio'} ({clock(song.seconds)})" + (f": {song.note}" if song.note else "")
     blocks = [
-        [f"{headline(explanation, name)}", *_lines(explanation, reasons, decimals(explanation, name))]
+        [headline(explanation, name), *_lines(explanation, reasons, decimals(explanation, name))]
         for name, reasons in explanation.leading.items()
     ]
     return "\n".join(line for block in [[title], *blocks] for line in [*block, ""]).rstrip()
