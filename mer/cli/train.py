@@ -1,13 +1,20 @@
 """`mer fit`, `crossval`, `validate` and `test`."""
 
-from mer import ranks
+import gc
+import importlib
+import sys
+
 from mer.allocator import reuse_freed_memory
-from mer.cli.lightning import MerCLI, one_line_errors
 from mer.messages import MerError
-from mer.runs import training
 
 
 def run(command: str, arguments: list[str]) -> int:
+    if "torch" not in sys.modules:
+        _import_lightning()
+    from mer import ranks
+    from mer.cli.lightning import MerCLI, one_line_errors
+    from mer.runs import training
+
     reuse_freed_memory()
     cli = MerCLI(command, arguments)
     config = cli.config
@@ -33,3 +40,13 @@ def run(command: str, arguments: list[str]) -> int:
     if ranks.rank() == 0:
         print(folder.summary())
     return 0
+
+
+def _import_lightning() -> None:
+    """Out of the garbage collector's sight. It would spend seconds on these lasting objects, again at the exit."""
+    gc.disable()
+    try:
+        importlib.import_module("mer.cli.lightning")
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -131,7 +131,13 @@ def run_trials(
     # Forking a server that has done the imports saves seconds a run.
     context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
     context.set_forkserver_preload(
-        ["mer.cli.train", "mer.reports.plots", "matplotlib.backends.backend_pdf", "timm"]
+        [
+            "mer.cli.lightning",
+            "mer.runs.training",
+            "mer.reports.plots",
+            "matplotlib.backends.backend_pdf",
+            "timm",
+        ]
     )
     free, reasons = list(devices), {}
     running: dict[Any, tuple[Any, Trial, str | None]] = {}
