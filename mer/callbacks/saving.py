@@ -9,6 +9,7 @@ from lightning.pytorch import Callback, Trainer
 from mer import ranks
 from mer.inference.blueprint import fits_blueprint
 from mer.inference.card import Card
+from mer.inference.kept import ADAPTED_CLASS
 from mer.inference.weights import Member, save_model
 from mer.messages import MerError, log
 
@@ -38,14 +39,13 @@ class SaveModel(Callback):
 def keep_if_quick(folder: Path) -> None:
     """Keep a new model's graphs where that takes a second or two. The model is whole without them."""
     card = Card.read(folder)
-    adapted = card.class_path == "mer.nn.adapted.Adapted"
-    if not (adapted or fits_blueprint(card)):
+    if not (card.class_path == ADAPTED_CLASS or fits_blueprint(card)):
         return
-    from mer.inference.keeping import keep, keep_adapted
+    from mer.inference.keeping import keep
 
     try:
         # Building the network again draws random weights, which must not change what follows in a run.
         with torch.random.fork_rng([]):
-            (keep_adapted if adapted else keep)(folder)
+            keep(folder)
     except MerError as error:
         log.info(f"{error} Predictions will go through torch.")

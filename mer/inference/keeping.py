@@ -17,7 +17,16 @@ from mer.inference.blockwise import Rest
 from mer.inference.blueprint import BLUEPRINT, FORM, fits_blueprint, form
 from mer.inference.card import Card
 from mer.inference.engine import TorchEngine
-from mer.inference.kept import ADAPTED, GRAPH, HEAD, KeptEngine, drop_graphs, open_adapted, piece_name
+from mer.inference.kept import (
+    ADAPTED,
+    ADAPTED_CLASS,
+    GRAPH,
+    HEAD,
+    KeptEngine,
+    drop_graphs,
+    open_adapted,
+    piece_name,
+)
 from mer.inference.model import predicting_card
 from mer.inference.packaged import REGRESSION, STEPS
 from mer.inference.recurrent import replace_recurrent
@@ -30,6 +39,8 @@ def keep(folder: Path, trust_code: bool = False) -> float:
     """Keep any model's graphs if they agree with torch, and return the largest gap, as a share of the scale."""
     card = predicting_card(folder)
     engine = TorchEngine(folder, card, trust_code)
+    if card.class_path == ADAPTED_CLASS:
+        return _keep_adapted(folder, card, engine)
     with _scratch(folder) as scratch, export.explaining_failure(card):
         probes = export.probes(card.spec, trimmed=True)
         expected = [engine.run(audio) for audio in probes]
@@ -45,23 +56,6 @@ def keep(folder: Path, trust_code: bool = False) -> float:
         for name in _modules(rest):
             (scratch / name).replace(folder / name)
     return gap
-
-
-def keep_adapted(folder: Path) -> None:
-    """Keep an adapted model's graphs. Only its head is traced, since the packaged model's exist."""
-    card = Card.read(folder)
-    engine = TorchEngine(folder, card, False)
-    with _scratch(folder) as scratch, export.explaining_failure(card):
-        (graphs := scratch / ADAPTED).mkdir()
-        example = {"features": engine.features["packaged"](export.example(card.spec))}
-        onnx.save(export.as_graph(_Head(engine), example, [OUTPUT], ({1: "steps"},)), graphs / HEAD)
-        for name in (STEPS, REGRESSION):
-            shutil.copyfile(PACKAGED / name, graphs / name)
-        # This fails if the model's features are another release's.
-        probe = export.probes(card.spec, trimmed=False)[-1]
-        export.check([open_adapted(graphs)(probe)], [engine.run(probe)], card)
-        drop_graphs(folder)
-        graphs.replace(folder / ADAPTED)
 
 
 def write_blueprint(folder: Path) -> None:
@@ -115,6 +109,22 @@ def _tensors(module: nn.Module) -> dict[str, Tensor]:
     return dict(
         chain(module.named_parameters(remove_duplicate=False), module.named_buffers(remove_duplicate=False))
     )
+
+
+def _keep_adapted(folder: Path, card: Card, engine: TorchEngine) -> float:
+    """Only its head is traced, since the packaged model's graphs exist."""
+    with _scratch(folder) as scratch, export.explaining_failure(card):
+        (graphs := scratch / ADAPTED).mkdir()
+        example = {"features": engine.features["packaged"](export.example(card.spec))}
+        onnx.save(export.as_graph(_Head(engine), example, [OUTPUT], ({1: "steps"},)), graphs / HEAD)
+        for name in (STEPS, REGRESSION):
+            shutil.copyfile(PACKAGED / name, graphs / name)
+        # This fails if the model's features are another release's.
+        probe = export.probes(card.spec, trimmed=False)[-1]
+        gap = export.check([open_adapted(graphs)(probe)], [engine.run(probe)], card)
+        drop_graphs(folder)
+        graphs.replace(folder / ADAPTED)
+    return gap
 
 
 class _Head(nn.Module):

@@ -17,6 +17,7 @@ GRAPH = "graph.onnx"
 """Gives the output. It takes the waveform, or what the graphs that `piece_name` names make of it."""
 ADAPTED, HEAD = "adapted", "head.onnx"
 """A folder with the packaged model's graphs, and the graph that follows them."""
+ADAPTED_CLASS = "mer.nn.adapted.Adapted"
 
 _LONGEST_SECONDS = 420
 """A graph of the waveform holds all of its spectra at once, where torch takes them block by block."""
