@@ -78,10 +78,11 @@ class Adapted(Network):
             self.packaged_record["trained"].keys() <= r["trained"].keys() for r in self.seen
         ):
             self.seen = [self.packaged_record, *self.seen]
-            log.info(
-                "Starting from the packaged model's ratings, so the clips that it has learnt from get no score. "
-                "--model.network.from_packaged false uses its features alone."
-            )
+            if not self.rebuilt:
+                log.info(
+                    "Starting from the packaged model's ratings, so the clips that it has learnt from get no score. "
+                    "--model.network.from_packaged false uses its features alone."
+                )
 
     def prepare(self, train: Iterable[Batch]) -> None:
         parts = [(*self._summarize(batch.inputs), batch.target, Origins.of(batch)) for batch in train]

@@ -139,12 +139,14 @@ class Network(Configured, records=False):
         jobs: The kinds of label that it can learn: `clip`, `curve`, `forecast`, `class` or `tags`.
         sample_rate: The rate at which its features take audio.
         graphable: Whether `forward` never waits on the device, so that a CUDA graph can record it.
+        rebuilt: Whether it was made to take stored weights, and so has no training ahead to remark on.
         seen: Records of what the weights have seen, as plain dictionaries. They follow the weights into
             another task and, through `state_dict`, into another network.
     """
 
     jobs: tuple[str, ...]
     graphable: bool = False
+    rebuilt: bool = False
     sample_rate: int
     spec: Spec
 

@@ -24,7 +24,9 @@ def rebuild(class_path: str, settings: dict[str, Any], trust_code: bool, downloa
     """
     network_class = _import_class(class_path, Network, trust_code)
     with allowing_downloads(download):
-        return network_class(**_safe_arguments(as_json(arguments_of(settings)), trust_code, download))
+        network = network_class(**_safe_arguments(as_json(arguments_of(settings)), trust_code, download))
+    network.rebuilt = True
+    return network
 
 
 def stored_arguments(class_path: str, settings: dict[str, Any], trust_code: bool) -> dict[str, Any]:

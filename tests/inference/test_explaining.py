@@ -254,6 +254,20 @@ def test_the_property_that_the_labels_depend_on_comes_first(learner):
         assert (concept, contribution > 0, explanation.words[name]) == (name, end, ends[name][end])
 
 
+def test_an_adapted_model_is_measured_from_its_own_training_music(tmp_path):
+    """Its ratings start from the packaged model's, which has another average."""
+    network, clips = Adapted(), np.array([play(seed, tempo=seed / 40) for seed in range(8)], np.float32)
+    network.build(Ratings(RATE, ("arousal",), UNIT))
+    inputs, items = (
+        {"packaged": full_mask(network.features["packaged"](torch.tensor(clips)))},
+        torch.arange(8),
+    )
+    network.prepare([Batch(inputs, torch.linspace(0.3, 0.5, 8)[:, None], items, items)])
+    assert saved(network, tmp_path).explain(clips[0], RATE).reasons["arousal"].reference == pytest.approx(
+        0.4, abs=0.03
+    )
+
+
 def assert_passages_are_faithful(model, audio, name, lead=0):
     """The audio has its odd part from second 6 to 9, after `lead` seconds of silence."""
     audio = np.pad(audio, (lead * RATE, 0))

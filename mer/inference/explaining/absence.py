@@ -19,12 +19,14 @@ class Statistics(NamedTuple):
     Attributes:
         scale: (dim,) the inverse of each value's standard deviation.
         examples: (examples, dim) standardised values of training music. There may be none.
+        average: What the layer gives for `mean`.
     """
 
     columns: list[Column]
     mean: np.ndarray
     scale: np.ndarray
     examples: np.ndarray
+    average: np.ndarray | float = 0.0
 
     def standardize(self, descriptors: Mapping[str, float]) -> np.ndarray:
         """(dim,) from a recording's mean descriptors; 0 for all other values."""
@@ -47,6 +49,7 @@ class Absence:
     """
 
     def __init__(self, own: Statistics, named: Statistics, descriptors: Mapping[str, float]) -> None:
+        self._average = own.average
         self._concepts = np.array([column.concept for column in own.columns])
         known = gauges(named.columns) if len(own.examples) else {}
         self._basic = [concept for concept in BASIC if concept in known]
@@ -61,7 +64,8 @@ class Absence:
     def __call__(self, present: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
         """Which (dim,) values are kept, and not set to 0; and what is then added to each."""
         kept = np.isin(self._concepts, list(present))
-        return kept, (self._expected(present) - kept * self._expected(self._basic)).astype(np.float32)
+        added = self._expected(present) - np.where(kept, self._expected(self._basic), -self._average)
+        return kept, added.astype(np.float32)
 
     def _expected(self, present: Collection[str]) -> np.ndarray:
         given = np.isin(self._basic, list(present))

@@ -1,6 +1,7 @@
 """Where a network standardises its features, and so knows its training music."""
 
 from collections.abc import Iterator, Mapping
+from typing import cast
 
 import numpy as np
 from torch import Tensor
@@ -14,7 +15,7 @@ from mer.nn.distilled import RATINGS, DistilledFeatures
 from mer.nn.heads.contour import Contour
 from mer.nn.heads.curve_ridge import CurveRidge
 from mer.nn.heads.moods import MoodRegression
-from mer.nn.heads.ridge import Scaler
+from mer.nn.heads.ridge import MOST_DEVIATIONS, Scaler
 from mer.nn.layers import Standardizer
 from mer.nn.probe import Probe
 from mer.nn.summary import Summary
@@ -41,7 +42,18 @@ def statistics(network: Network, columns: Columns) -> dict[Scaler | Standardizer
         # Rows of zeros only fill a buffer of a fixed size.
         examples = np.zeros((0, len(measured))) if rows is None else rows[rows.any(1)].float().cpu().numpy()
         found[scaler] = Statistics(measured, scaler.mean.cpu().numpy(), scale.cpu().numpy(), examples)
+    if isinstance(network, Adapted):
+        # The ratings that it starts from must be measured from its own training music too.
+        packaged = cast(PackagedFeatures, network.features["packaged"]).trunk.scaler
+        found[packaged] = _in_units_of(found[packaged], found[network.scaler])
     return found
+
+
+def _in_units_of(layer: Statistics, music: Statistics) -> Statistics:
+    """What `music` knows of its first values, for a `layer` that standardises them by other music."""
+    mean, scale, examples = (values[..., : len(layer.mean)] for values in music[1:4])
+    average = ((mean - layer.mean) * layer.scale).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+    return Statistics(layer.columns, mean, layer.scale, examples * layer.scale / scale.clip(1e-12), average)
 
 
 def _scalers(

@@ -10,7 +10,7 @@ from mer.nn.base import Batch, Fitted
 
 MOST_ANCHORS = 2048
 _PENALTIES = torch.logspace(-3, 3, 19, dtype=torch.float64)
-_MOST_DEVIATIONS = 4.0
+MOST_DEVIATIONS = 4.0
 
 
 class Origins(NamedTuple):
@@ -60,7 +60,7 @@ class Scaler(Fitted):
         return self(rows)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return ((rows - self.mean) * self.scale).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS) * self.weights
+        return ((rows - self.mean) * self.scale).clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS) * self.weights
 
 
 class KernelRidge(Fitted):
