@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import mer as package
+from tests.docs.pages import blocks, read
 from tests.support import RATE, mer, music, write_wav
 
 STORED = Path(__file__).parents[1] / "stored" / "v2"
@@ -96,3 +97,9 @@ def test_what_cannot_be_explained_gets_one_line(song, capsys, arguments, message
     assert mer("explain", *arguments) == 1
     out, error = capsys.readouterr()
     assert not out and error.count("\n") == 1 and message in error
+
+
+def test_the_manuals_example_runs(song, capsys):
+    exec("".join(blocks(read("explaining.md"), "python")), {})
+    assert "for average training music" in capsys.readouterr().out
+    assert Path("why.png").stat().st_size
