@@ -44,12 +44,12 @@ def test_the_tutorial_gives_what_it_shows(in_tmp, capsys):
             assert program == "mer" and mer(*arguments, *on_cpu) == 0
             assert_shown(shown, capsys.readouterr().out)
             commands.append(arguments[0])
-    assert commands == ["inspect", "crossval", "crossval", "compare", "predict"]
+    assert commands == ["inspect", "crossval", "crossval", "compare", "predict", "explain"]
 
     for row in pd.read_excel("ratings.xlsx").head(2).astype(str).to_numpy():
         assert f"| {' | '.join(row)} |" in page
-    files = set(re.findall(r"[`{]((?:runs|comparison_files)/[\w/-]+\.\w+)[`}]", page))
-    assert {".html", ".pdf", ".tex"} <= {Path(file).suffix for file in files}
+    files = set(re.findall(r"[`{]((?:runs|comparison_files|pictures)/[\w/-]+\.\w+)[`}]", page))
+    assert {".html", ".pdf", ".png", ".tex"} <= {Path(file).suffix for file in files}
     for file in map(Path, files):
         start = {".pdf": b"%PDF", ".tex": rb"\begin{tabular}", ".png": b"\x89PNG"}.get(file.suffix, b"")
         assert file.stat().st_size and file.read_bytes().startswith(start), file
