@@ -75,5 +75,6 @@ def _cell(scores: Sequence[Scores], key: str) -> str:
     known = [value for each in scores if (value := each.get(key)) is not None]
     if not known:
         return "undefined" if scores else ""
-    spread = f" ± {tables.number(float(np.std(known, ddof=1)), key)}" if len(known) > 1 else ""
-    return tables.number(float(np.mean(known)), key) + spread
+    mean = tables.number(float(np.mean(known)), key)
+    decimals = len(mean.partition(".")[2])
+    return f"{mean} ± {np.std(known, ddof=1):.{decimals}f}" if len(known) > 1 else mean
