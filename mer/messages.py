@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("mer")
 
 _TRAIN_MODULES = {
-    *("jsonargparse", "librosa", "lightning", "nnAudio", "onnx", "onnxscript", "safetensors", "scipy"),
+    *("jsonargparse", "librosa", "lightning", "nnAudio", "onnx", "onnxscript", "scipy"),
     *("sklearn", "timm", "torch", "torchaudio", "torchmetrics", "wandb", "yaml"),
 }
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from mer.allocator import reuse_freed_memory
 from mer.cli.options import Parser
-from mer.cli.predict import _free_name
+from mer.cli.predict import free_name
 from mer.files import atomic, rounded
 from mer.messages import MerError, log
 
@@ -30,7 +30,7 @@ def run(command: str, arguments: list[str]) -> int:
     if options.plot and options.plot.is_file():
         raise MerError(f"--plot takes a folder, and {options.plot} is a file.")
 
-    from mer.cli.formats import _printable
+    from mer.cli.formats import printable
     from mer.inference.model import Model
 
     reuse_freed_memory()
@@ -38,13 +38,13 @@ def run(command: str, arguments: list[str]) -> int:
     if options.format == "json":
         print(json.dumps([_record(explanation)]))
     else:
-        print(*map(_printable, str(explanation).split("\n")), sep="\n")
+        print(*map(printable, str(explanation).split("\n")), sep="\n")
     if options.plot:
         from mer.drawing import as_png
 
-        with atomic(path := _free_name(options.plot, Path(options.paths[0]).stem)) as partial:
+        with atomic(path := free_name(options.plot, Path(options.paths[0]).stem)) as partial:
             partial.write_bytes(as_png(explanation.plot()))
-        log.info(f"The picture is {_printable(str(path))}.")
+        log.info(f"The picture is {printable(str(path))}.")
     return 0
 
 

@@ -27,7 +27,7 @@ def write_table(out: TextIO, layout: Layout, names: Sequence[str], predictions: 
 
     def line(cells: list[Any]) -> None:
         texts = (
-            _printable(cell) if isinstance(cell, str) else "" if cell is None else f"{cell: z.2f}"
+            printable(cell) if isinstance(cell, str) else "" if cell is None else f"{cell: z.2f}"
             for cell in cells
         )
         shown = (text.ljust(widths[i]) for i, text in enumerate(texts) if i not in hidden)
@@ -82,6 +82,6 @@ def _record(layout: Layout, song: Prediction) -> dict[str, Any]:
     return record
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A file's name must not steer the terminal."""
     return "".join(character if character.isprintable() else "?" for character in text)

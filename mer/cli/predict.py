@@ -247,11 +247,11 @@ def _draw(song: Prediction, folder: Path | None) -> None:
     if folder:
         from mer.drawing import as_png
 
-        with atomic(_free_name(folder, Path(str(song.file)).stem)) as partial:
+        with atomic(free_name(folder, Path(str(song.file)).stem)) as partial:
             partial.write_bytes(as_png(song.plot()))
 
 
-def _free_name(folder: Path, stem: str) -> Path:
+def free_name(folder: Path, stem: str) -> Path:
     names = (
         folder / (f"{stem}.png" if number == 1 else f"{stem}-{number}.png") for number in itertools.count(1)
     )

@@ -12,7 +12,7 @@ from mer.paths import FIRST_PACKAGED, PACKAGED
 from mer.targets import Spec, read_scales, read_spec
 from mer.targets.intervals import Intervals, read_bounds
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FROZEN = "frozen.safetensors"
 
 

@@ -13,7 +13,7 @@ from mer.nn.base import Batch, Feature, Inputs, Network, Output, Steps
 from mer.nn.descriptors import Descriptors
 from mer.nn.images import Frontend, StepImages, embed_segments, step_spectrogram
 from mer.nn.informer import MusicInformer
-from mer.nn.layers import MovingStandardizer, Standardizer, evaluating, full_mask, scale
+from mer.nn.layers import EXAMPLES, MovingStandardizer, Standardizer, evaluating, full_mask, scale
 from mer.nn.parts import BackbonePart, FrontendPart, SequencePart, any_part, as_part, make_sequence
 from mer.nn.waveforms import Segments
 from mer.targets import Spec
@@ -85,10 +85,10 @@ class ENMI(Network):
         self.spectrogram = step_spectrogram(frontend, sample_rate) if finetune else None
         self.backbone = Backbone(backbone, pretrained, image_size).freeze_unused() if finetune else None
         dims = {name: feature.dim for name, feature in features.items()}
-        self.scalers = nn.ModuleDict({name: Standardizer(dim) for name, dim in dims.items()})
+        self.scalers = nn.ModuleDict({name: Standardizer(dim, EXAMPLES) for name, dim in dims.items()})
         if self.backbone is not None:
             dims["image"] = self.backbone.channels
-            self.scalers["image"] = MovingStandardizer(dims["image"])
+            self.scalers["image"] = MovingStandardizer(dims["image"], EXAMPLES)
         self.audio_dim = features["descriptors"].dim if descriptors else 0
         self.audio_dropout = nn.Dropout(audio_dropout)
         if image != "none":

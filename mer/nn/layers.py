@@ -65,7 +65,7 @@ class Standardizer(nn.Module):
     def _load_from_state_dict(
         self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any
     ) -> None:
-        # Earlier releases stored no examples.
+        # Formats 1 and 2 stored no examples.
         if self.examples is not None:
             state_dict.setdefault(f"{prefix}examples", self.examples)
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)

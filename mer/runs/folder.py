@@ -25,7 +25,7 @@ from mer.reports.report import summary, write_report
 from mer.tables import read_table, write_table
 from mer.targets import Scores, read_spec
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _OWN_NAMES: tuple[str, ...] = (
     "config.yaml",
     "run.json",

@@ -19,7 +19,7 @@ from mer.nn.base import Network
 from mer.targets import read_spec
 from mer.targets.intervals import Intervals
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _WHERE_WEIGHTS_COME_FROM = ("pretrained", "trust_remote_code", "encoder_configs")
 
 
@@ -69,7 +69,8 @@ def upgrade(checkpoint: dict[str, Any], path: str | Path | None) -> None:
     """Bring a checkpoint to the present format, in place. Format 1 kept part of its state in the run folder."""
     old = checkpoint["mer"]
     check_version(Path(path or "The checkpoint"), old["format_version"], FORMAT_VERSION)
-    if old["format_version"] == FORMAT_VERSION:
+    # Format 2 lacks only the scalers' examples, which they do without.
+    if old["format_version"] > 1:
         return
     run = Path(path).expanduser().absolute().parent.parent if path else None
     run = run if run and (run / "run.json").is_file() else None

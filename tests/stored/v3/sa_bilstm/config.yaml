@@ -1,0 +1,105 @@
+seed_everything: 0
+trainer:
+  accelerator: cpu
+  strategy: auto
+  devices: 1
+  num_nodes: 1
+  precision: null
+  logger: false
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: 2
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: 1
+  enable_checkpointing: null
+  enable_progress_bar: false
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: null
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  class_path: mer.tasks.ClassTask
+  init_args:
+    classifier: svm
+    reduction: none
+    label_smoothing: 0.1
+    network:
+      class_path: mer.nn.sa_bilstm.SABiLSTM
+      init_args:
+        cepstra: lpmfcc
+        order: 16
+        width: 8
+        stride: 4
+        hidden: 4
+        dropout: 0.1
+        crop: 100
+        noise: 0.2
+        offset: 0.3
+        sample_rate: 16000
+        finetune: false
+        frontend: null
+        sequence: null
+        pooling: null
+    lr: 0.003
+    weight_decay: 0.05
+    schedule: cosine
+    patience: 30
+    refit: false
+    start_from: null
+    cuda_graph: true
+data:
+  source: table
+  root: data/classes.csv
+  targets: null
+  scale: null
+  split: null
+  group: null
+  skip_missing: false
+  labels: corrected
+  corpora: null
+  seed: 0
+  test_share: 0.2
+  val_share: 0.11
+  batch_size: 8
+  bucket: false
+  context: 0
+  horizon: 0
+  horizon_audio: false
+  stride: 1
+  augment:
+  - faster
+  - slower
+  num_workers: 0
+  split_version: 2
+  columns: null
+  audio: null
+  metadata: null
+  rater: null
+folds: null
+fold: null
+optimizer: null
+lr_scheduler: null
