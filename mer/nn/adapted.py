@@ -16,6 +16,7 @@ from mer.nn.heads.moods import music_logit, music_weights
 from mer.nn.heads.ridge import KernelRidge, Origins, Scaler
 from mer.nn.heads.sharing import fit_shared
 from mer.nn.layers import full_mask
+from mer.nn.student import TEACHERS
 from mer.paths import PACKAGED
 from mer.targets import Spec
 from mer.targets.plane import plain_name
@@ -37,6 +38,8 @@ class PackagedFeatures(Feature):
         network.load_state_dict({key: stored[f"network.{key}"] for key in network.state_dict()})
         self.distilled, self.trunk = cast(DistilledFeatures, network.features["distilled"]), network.trunk
         self.seen, self.dim = card["provenance"], len(RATINGS) + self.distilled.dim
+        described = ("learnt embedding" if group in TEACHERS else group for group in self.distilled.groups)
+        self.groups = (*["packaged ratings"] * len(RATINGS), *described)
         self.eval()
 
     def forward(self, audio: Tensor) -> Tensor:

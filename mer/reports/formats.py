@@ -25,6 +25,8 @@ _LATEX |= {
     "*": "{*}",
 }
 _LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+_REMARKS = ("settings", "note")
+"""Last columns that are too wide for a page, and so stay out of the LaTeX."""
 
 
 def file_stems(titles: Iterable[str]) -> dict[str, str]:
@@ -47,6 +49,8 @@ def write_tables(folder: Path, stem: str, rows: Rows, numbers: pd.DataFrame | No
     write_numbers(
         folder / f"{stem}.csv", pd.DataFrame(rows[1:], columns=rows[0]) if numbers is None else numbers
     )
+    if rows[0][-1] in _REMARKS:
+        rows = [row[:-1] for row in rows]
     header, *body = (
         " & ".join(_one_line(cell).translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in rows
     )

@@ -1,5 +1,6 @@
 """A run's paragraph of methods, made from its record."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -54,7 +55,8 @@ def _data(outcome: Outcome) -> list[str]:
         clips = f"{sum(details['clips'].values())} clips were tested in {folds} folds, whose predictions were pooled."
     else:
         clips = f"There were {_and([f'{n} {names.get(part, part)}' for part, n in details['clips'].items()])} clips."
-    return [f"The data came from {details['data']}.", f"Split: {details['protocol']}", clips]
+    source = re.sub("^table ", "the table ", details["data"])
+    return [f"The data came from {source}.", f"Split: {details['protocol']}", clips]
 
 
 def _model(outcome: Outcome, command: str, options: Mapping[str, Any]) -> list[str]:

@@ -47,6 +47,11 @@ def with_interval(score: Iterable[float], key: str = "") -> str:
     return number(value, key) + ends
 
 
+def with_spread(mean: float | None, spread: float | None, key: str = "") -> str:
+    text = number(mean, key)
+    return text if mean is None or spread is None else f"{text} ± {spread:.{len(text.partition('.')[2])}f}"
+
+
 def cell(scores: Scores, key: str) -> str:
     return number(scores.get(key), key)
 
@@ -75,7 +80,8 @@ def score_rows(spec: Spec, scores: Scores, names: Sequence[str] = ()) -> Rows:
                 rows.append(["", "  95% interval", *intervals])
             if f"folds/{keys[0]}/mean" in scores:
                 spreads = [
-                    " ± ".join(cell(scores, f"folds/{key}/{of}") for of in ("mean", "std")) for key in keys
+                    with_spread(scores.get(f"folds/{key}/mean"), scores.get(f"folds/{key}/std"), key)
+                    for key in keys
                 ]
                 rows.append(["", "  mean of folds", *spreads])
             songs = [f"{prefix}/{target}/per_song/{metric}" for metric in metrics]

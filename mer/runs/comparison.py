@@ -15,6 +15,7 @@ from mer.runs.folder import RunFolder, flatten
 from mer.runs.ranking import Ranking, Run
 
 _SPELLINGS = {title.lower(): name for name, title in tables.TITLES.items()} | {"ccc": "concordance"}
+_FOR_EPOCHS = ("trainer.max_epochs", "model.lr", "model.weight_decay", "model.schedule", "model.patience")
 _METHOD = (
     "The best run is chosen on validation. The gap to it is in the test score, by a paired bootstrap over groups; "
     "Holm's p is corrected for the number of runs in its table."
@@ -91,7 +92,10 @@ def _comparable(folders: Mapping[str, Path]) -> tuple[list[list[Run]], list[str]
     reasons: dict[str, None] = {}
     for name, path in folders.items():
         folder = RunFolder(path)
-        run = Run(name, folder.outcome(), folder.scores(), flatten(folder.config()))
+        outcome, settings = folder.outcome(), flatten(folder.config())
+        if not any(outcome.details["histories"]):
+            settings = {key: value for key, value in settings.items() if key not in _FOR_EPOCHS}
+        run = Run(name, outcome, folder.scores(), settings)
         for runs in sets:
             if not (
                 changed := [each for other in runs for each in audit(other.scored_on, run.scored_on).changed]

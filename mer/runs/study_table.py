@@ -75,6 +75,5 @@ def _cell(scores: Sequence[Scores], key: str) -> str:
     known = [value for each in scores if (value := each.get(key)) is not None]
     if not known:
         return "undefined" if scores else ""
-    mean = tables.number(float(np.mean(known)), key)
-    decimals = len(mean.partition(".")[2])
-    return f"{mean} ± {np.std(known, ddof=1):.{decimals}f}" if len(known) > 1 else mean
+    spread = float(np.std(known, ddof=1)) if len(known) > 1 else None
+    return tables.with_spread(float(np.mean(known)), spread, key)

@@ -29,6 +29,9 @@ def test_ratings_start_from_the_packaged_answer_and_inherit_what_it_has_seen(dat
     assert errors[0] < min(errors[1], 0.6 * scores(tmp_path / "from")["baseline/mean/valence/rmse"])
     assert seen_by(PACKAGED) < seen_by(tmp_path / "from" / "model")
     assert not seen_by(PACKAGED) & seen_by(tmp_path / "alone" / "model")
+    importance = pd.read_csv(tmp_path / "from" / "figures" / "permutation-importance.csv")
+    assert importance.nlargest(1, "importance")["features"].item() == "packaged ratings"
+    assert {"timbre", "rhythm", "learnt embedding"} < set(importance["features"])
     model = package.load(tmp_path / "from")
     for row in predictions(tmp_path / "from").itertuples():
         assert model.predict(tmp_path / row.id).valence == pytest.approx(row.valence_pred, abs=0.02)

@@ -57,7 +57,8 @@ def test_any_metric_ranks_and_tests_and_the_table_is_written_in_three_formats(tr
         np.testing.assert_allclose(table["gap"][1:], test[1:] - test[0])
         assert table["p_holm"].min() == pytest.approx(min(1, 2 * table["p"].min()))
     for name in ("table.md", "table.tex"):
-        assert r"run\_2" in (tmp_path / "page_files" / name).read_text()
+        text = (tmp_path / "page_files" / name).read_text()
+        assert r"run\_2" in text and ("settings" in text) == (name == "table.md")
     assert {path.name for path in (tmp_path / "page_files" / "figures").iterdir()} == {
         f"{stem}.{end}" for stem in ("scores", "validation-loss") for end in ("pdf", "svg", "csv")
     }
