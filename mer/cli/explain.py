@@ -20,6 +20,7 @@ def run(command: str, arguments: list[str]) -> int:
     parser = Parser(
         command, "Say what pushed a recording's ratings up or down, and which passages weighed most."
     )
+    parser.usage = "%(prog)s PATH [options]"
     parser.add_argument("paths", nargs="+", metavar="PATH", help="one audio file")
     parser.add_model()
     parser.add_argument("--plot", type=Path, metavar="DIR", help="draw a picture into this folder")

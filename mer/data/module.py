@@ -1,6 +1,6 @@
 """The LightningDataModule: from a source's files to batches for any task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -112,9 +112,7 @@ class EmotionData(DataReader, LightningDataModule):
         """The clips of `val` or `test` that the weights may be scored on. There may be none."""
         clips = getattr(self.split, part)
         found = audit(self.needs.provenance, self.provenance, clips, self.corpus.recordings, part == "val")
-        # Where the protocol keeps groups apart, a seen clip spoils its whole group.
-        spoilt = {clip.group for clip in clips if clip.id in found.seen and self.split.grouped}
-        kept = tuple(clip for clip in clips if clip.id not in found.seen and clip.group not in spoilt)
+        kept = _unspoilt(clips, found.seen, self.split.grouped)
         if 0 < len(kept) < len(clips):
             self.note(
                 f"{len(clips) - len(kept)} {part} clips are left out, since the model has seen them before."
@@ -122,6 +120,16 @@ class EmotionData(DataReader, LightningDataModule):
         if part == "test" and (related := sum(clip.id in found.related for clip in kept)):
             self.note(f"{related} test clips share their group with clips that the model has seen before.")
         return kept
+
+    def check_testable(self, splits: Sequence[Split], past: Provenance) -> None:
+        """Refuse to train where the weights that a run starts from have seen all of a split's test clips."""
+        for split in splits if past.trained or past.validated else ():
+            found = audit(past, self.provenance, split.test, self.corpus.recordings)
+            if not _unspoilt(split.test, found.seen, split.grouped):
+                raise MerError(
+                    f"All {len(split.test)} test clips were seen in training by the model that this run starts "
+                    "from, so none can be scored. With `adapt`, pass --model.network.from_packaged false."
+                )
 
     def scored_clips(self, part: Part) -> tuple[Clip, ...]:
         """`unseen`, where having none is an error unless they only decide when training stops."""
@@ -218,6 +226,12 @@ class EmotionData(DataReader, LightningDataModule):
             raise MerError(
                 "The model was trained on another scale than this data's. `mer evaluate` aligns them."
             )
+
+
+def _unspoilt(clips: Sequence[Clip], seen: Collection[str], grouped: bool) -> tuple[Clip, ...]:
+    """Where the protocol keeps groups apart, a seen clip spoils its whole group."""
+    spoilt = {clip.group for clip in clips if clip.id in seen and grouped}
+    return tuple(clip for clip in clips if clip.id not in seen and clip.group not in spoilt)
 
 
 def _epochs_done(trainer: Trainer | None) -> int:

@@ -95,6 +95,10 @@ class Model:
         self, files: Sequence[File], jobs: int | None = None
     ) -> Iterator[Prediction | AudioError]:
         """Each file's prediction or, in its place, why it has none. `jobs` cores work; by default all."""
+        if isinstance(files, str | os.PathLike):
+            raise MerError(
+                "predict_each takes a list of files; mer.audio.find_audio(Path(folder)) makes one."
+            )
         if not worth_processes(files, jobs):
             yield from (self._predict_file(file, threaded=jobs != 1) for file in files)
         elif self._in_graphs or self._kept:

@@ -39,7 +39,7 @@ class PackagedFeatures(Feature):
         self.distilled, self.trunk = cast(DistilledFeatures, network.features["distilled"]), network.trunk
         self.seen, self.dim = card["provenance"], len(RATINGS) + self.distilled.dim
         described = ("learnt embedding" if group in TEACHERS else group for group in self.distilled.groups)
-        self.groups = (*["packaged ratings"] * len(RATINGS), *described)
+        self.groups = (*[""] * len(RATINGS), *described)
         self.eval()
 
     def forward(self, audio: Tensor) -> Tensor:
@@ -73,9 +73,16 @@ class Adapted(Network):
         super().build(spec)
         self.head = KernelRidge(len(self.scaler.mean), spec.outputs)
         self.register_buffer("start", torch.zeros(len(RATINGS), spec.outputs))
+        self.inherit(spec)
+
+    def inherit(self, spec: Spec) -> None:
         names = [plain_name(target) for target in spec.targets] if self.from_packaged else []
         self.answered = [
             (RATINGS.index(name), output) for output, name in enumerate(names) if name in RATINGS
+        ]
+        features = cast(PackagedFeatures, self.features["packaged"])
+        features.groups = ("packaged ratings" * bool(self.answered),) * len(RATINGS) + features.groups[
+            len(RATINGS) :
         ]
         if self.answered and not any(
             self.packaged_record["trained"].keys() <= r["trained"].keys() for r in self.seen

@@ -165,6 +165,9 @@ class Network(Configured, records=False):
         """Make the layers whose size depends on the data. Those that depend on the targets go in `head`."""
         self.spec = spec
 
+    def inherit(self, spec: Spec) -> None:
+        """Add to `seen` the record of any model whose answers it would start from, for these labels."""
+
     def prepare(self, train: Iterable[Batch]) -> None:
         """Fit what needs no gradients, such as scalers or a ridge regression, on the training items.
 

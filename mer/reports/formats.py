@@ -51,9 +51,7 @@ def write_tables(folder: Path, stem: str, rows: Rows, numbers: pd.DataFrame | No
     )
     if rows[0][-1] in _REMARKS:
         rows = [row[:-1] for row in rows]
-    header, *body = (
-        " & ".join(_one_line(cell).translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in rows
-    )
+    header, *body = (" & ".join(map(_latex, row)) + r" \\" for row in rows)
     lines = [
         rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}",
         r"\hline",
@@ -69,6 +67,11 @@ def write_tables(folder: Path, stem: str, rows: Rows, numbers: pd.DataFrame | No
 def markdown(rows: Rows) -> str:
     header, *body = ([re.sub(r"([\\`*_|<>\[\]&])", r"\\\1", _one_line(cell)) for cell in row] for row in rows)
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
+
+
+def _latex(cell: str) -> str:
+    escaped = _one_line(cell).translate(str.maketrans(_LATEX))
+    return re.sub(r"(?<![^ (])-(?=\d+\.\d)", "$-$", escaped)
 
 
 def _one_line(cell: str) -> str:

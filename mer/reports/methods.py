@@ -22,6 +22,15 @@ _BASELINES = {
     "autoregression": "a linear autoregression",
 }
 _HEADS = {"svm": "An RBF support vector machine", "logistic": "A logistic regression"}
+_DESIGNS = {
+    "mer.nn.cba.CBA": 'It follows "Violin Music Emotion Recognition with Fusion of CNN–BiGRU and Attention Mechanism".',
+    "mer.nn.enmi.ENMI": 'It follows "Music-induced emotion flow modeling by ENMI Network".',
+    "mer.nn.sa_bilstm.SABiLSTM": 'It follows "Dance emotion recognition based on linear predictive Meir frequency '
+    'cepstrum coefficient and bidirectional long short-term memory from robot environment".',
+    "mer.nn.probe.Probe": "It is a kernel ridge regression on frozen features.",
+    "mer.nn.adapted.Adapted": "It is a kernel ridge regression on the frozen features of mer's packaged model, "
+    "which were learnt from the audio of the data sets in its model card.",
+}
 _LIBRARIES = {
     "mer": "mer",
     "python": "Python",
@@ -72,10 +81,22 @@ def _model(outcome: Outcome, command: str, options: Mapping[str, Any]) -> list[s
         return [f"The model{saved} predicted {labels} {source}."]
     features = f", with these features: {_and(model['features'])}" if model["features"] else ""
     sentences = [f"The network {model['network']} predicted {labels} {source}{features}."]
+    sentences += _design(options)
     if command in ("test", "validate"):
         sentences.append("Its weights came from a checkpoint, and were not trained further.")
     elif start := options.get("model.start_from"):
         sentences.append(f"It started from the model {start}.")
+    return sentences
+
+
+def _design(options: Mapping[str, Any]) -> list[str]:
+    network = {key.removeprefix("model.network."): value for key, value in options.items()}
+    sentences = [design] if (design := _DESIGNS.get(network.get("class_path", ""))) else []
+    uses_it = network.get("image") != "none" and network.get("backbone_share", 1)
+    if isinstance(backbone := network.get("backbone"), str) and backbone != "none" and uses_it:
+        weights = "published" if network.get("pretrained") else "random"
+        state = "started from" if network.get("finetune") else "was frozen, with"
+        sentences.append(f"Its backbone {backbone} {state} {weights} weights.")
     return sentences
 
 

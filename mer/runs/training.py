@@ -32,6 +32,7 @@ class Recipe(Protocol):
     """A parsed configuration and its objects, as the CLI makes them."""
 
     name: str
+    command: str
     model: Task
     datamodule: EmotionData
     trainer: Trainer
@@ -183,7 +184,11 @@ def _open(recipe: Recipe, all_folds: bool = False) -> Provenance:
     """Check the data before any folder is made, and give the record of what the run is made from."""
     data = recipe.datamodule
     data.open(recipe.model.needs, recipe.trainer.strategy.root_device)
-    return _record(recipe, data.splits if all_folds else [data.split])
+    splits = data.splits if all_folds else [data.split]
+    if recipe.command in ("fit", "crossval"):
+        recipe.model.network.inherit(data.spec)
+        data.check_testable(splits, recipe.model.provenance)
+    return _record(recipe, splits)
 
 
 def _record(recipe: Recipe, splits: Sequence[Split]) -> Provenance:

@@ -71,7 +71,9 @@ def test_the_likeliest_class_or_the_strongest_tags_are_shown(song, capsys, run, 
 
 def test_a_very_short_clip_has_no_passages(in_tmp, capsys):
     assert mer("explain", write_wav(Path("brief.wav"), music(0.7)), "--model", STORED / "cba") == 0
-    assert "too little music to compare its parts" in capsys.readouterr().out
+    text = capsys.readouterr().out
+    assert "too little music to compare its parts" in text and "too short to tell its tempo" in text
+    assert not package.load().explain("brief.wav").words
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ def test_ratings_start_from_the_packaged_answer_and_inherit_what_it_has_seen(dat
     importance = pd.read_csv(tmp_path / "from" / "figures" / "permutation-importance.csv")
     assert importance.nlargest(1, "importance")["features"].item() == "packaged ratings"
     assert {"timbre", "rhythm", "learnt embedding"} < set(importance["features"])
+    assert "packaged ratings" not in (tmp_path / "alone" / "methods.txt").read_text()
     model = package.load(tmp_path / "from")
     for row in predictions(tmp_path / "from").itertuples():
         assert model.predict(tmp_path / row.id).valence == pytest.approx(row.valence_pred, abs=0.02)
@@ -68,3 +69,14 @@ def test_a_run_says_when_its_predictions_hardly_vary():
     found = {f"test/{name}": value for name, value in spec.score(3 + (true - 3) * [0.001, 0.5], true).items()}
     (remark,) = spec.remarks(found, "test")
     assert "of stars hardly vary" in remark
+
+
+def test_clips_that_the_packaged_model_has_learnt_are_refused_before_a_folder_is_made(
+    real_data, tmp_path, capsys
+):
+    files = sorted((real_data / "soundtracks").rglob("*.opus"))[:12]
+    pd.DataFrame({"file": files, "valence": range(12)}).to_csv(tmp_path / "mine.csv", index=False)
+    options = ["--config=adapt", f"--data.root={tmp_path / 'mine.csv'}", "--run_dir", tmp_path / "run"]
+    assert mer("crossval", *options, "--folds=2") == 1
+    assert "from_packaged false" in capsys.readouterr().err.splitlines()[-1]
+    assert not (tmp_path / "run").exists()

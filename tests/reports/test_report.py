@@ -33,6 +33,7 @@ def test_a_cross_validations_figures_and_methods_are_those_of_all_its_folds(trai
     methods, torch = (run / "methods.txt").read_text(), RunFolder(run).record()["versions"]["torch"]
     for fact in ("clips.csv", "23 clips were tested in 3 folds", "test_resnet", "mean absolute error", torch):
         assert fact in methods
+    assert "Its backbone test_resnet was frozen, with random weights." in methods
     assert "AdamW (learning rate 0.001, weight decay 0, batches of 8, seed 0) for 2 epochs" in methods
 
 

@@ -31,13 +31,19 @@ class _Concept(NamedTuple):
 
 
 _CONCEPTS = {
-    # The estimate of the beat is often out by a factor of two, so the rate of onsets tells fast from slow.
-    "tempo": _Concept(r"tempo|onset_rate|pulse_clarity_\dhz", "onset_rate", "slow tempo", "fast tempo"),
+    # The estimate of the beat is often out by a factor of two, and a held sound gives as many weak onsets as a
+    # dance has strong ones. Together, these gauges rise when real music is played faster.
+    "tempo": _Concept(
+        "tempo|onset_rate|onset_strength_all|pulse_clarity_8hz",
+        "onset_rate|onset_strength_all|pulse_clarity_8hz",
+        "slow tempo",
+        "fast tempo",
+    ),
     "rhythm": _Concept(
         "onset_strength.*|attack|tempogram|pulse_clarity.*|flux",
-        "onset_strength_all",
-        "soft rhythm",
-        "marked rhythm",
+        "pulse_clarity_beat",
+        "weak beat",
+        "clear beat",
     ),
     "mode": _Concept(
         "key_(major|minor|mode).*|triads_(major|minor|mode|balance)|trichords_3_[78]",

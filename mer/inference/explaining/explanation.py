@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+SHORTEST_FOR_WORDS = 3
+"""In seconds. A shorter recording has too few notes for a tempo or a mode."""
+
 _STRONGEST_TAGS = 3
 
 

@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from mer.audio import SILENCE, join, silent_steps, without_silence
 from mer.inference.engine import TorchEngine
@@ -24,11 +25,13 @@ from mer.nn.base import Inputs, Network
 from mer.nn.distilled import RATINGS
 from mer.nn.heads.moods import LEVEL, MoodRegression
 from mer.nn.heads.ridge import Scaler
-from mer.nn.layers import full_mask
+from mer.nn.layers import Standardizer, full_mask
 from mer.steps import STEP_SECONDS, count_steps
 
 _SAME = 1e-3
 """Answers that differ by less than this share of the scale are the same."""
+_QUICK = 0.6
+"""About this much of a descriptor's spread within a clip is from step to step; the rest is drift."""
 
 
 class TorchHearing:
@@ -107,7 +110,9 @@ class TorchHearing:
                 kept, added = (self._tensor(values)[0] for values in absence(present))
                 added = added * scaler.weights if isinstance(scaler, Scaler) else added
                 hooks.enter_context(
-                    scaler.register_forward_hook(_on_this_thread(partial(_replace, kept, added)))
+                    scaler.register_forward_hook(
+                        _on_this_thread(partial(_replace, kept, added, _movement(scaler)))
+                    )
                 )
             for module in self._engine.modules() if "dynamics" not in present else ():
                 if isinstance(module, MoodRegression):
@@ -153,7 +158,22 @@ def _on_this_thread(hook: Any) -> Any:
     return lambda _, *arguments: hook(*arguments) if threading.get_ident() == own else None
 
 
-def _replace(kept: Tensor, added: Tensor, _: Any, standardized: Tensor) -> Tensor:
+def _movement(scaler: Scaler | Standardizer) -> Tensor | None:
+    """(dim,) how far each value swings from step to step in the training music, if the scaler can tell."""
+    if isinstance(scaler, Scaler) or scaler.examples is None or not scaler.examples.any():
+        return None
+    means = scaler.examples[scaler.examples.any(1)].float()
+    # A value that never varied was left unscaled, and has no variance to share out.
+    return _QUICK * (1 - means.square().mean(0)).relu().sqrt() * (scaler.std != 1)
+
+
+def _replace(kept: Tensor, added: Tensor, movement: Tensor | None, _: Any, standardized: Tensor) -> Tensor:
+    """An absent value swings about its mean as usual. Music in which it stood still would not be average."""
+    if movement is not None:
+        steps, dim = standardized.shape[-2:]
+        signs = torch.from_numpy(np.random.default_rng(0).choice([-1, 1], (steps // 2, 1, dim)))
+        swings = F.pad(torch.cat([signs, -signs], 1).flatten(0, 1), (0, 0, 0, steps % 2))
+        added = added + swings.to(movement) * movement * ~kept
     return standardized * kept + added
 
 

@@ -15,7 +15,7 @@ from mer.audio import SILENCE, AudioError, AudioFile, stream_file
 from mer.audio.finding import find_files
 from mer.inference.card import Card
 from mer.inference.explaining.concepts import LEARNT
-from mer.inference.explaining.explanation import Explanation, Passage, Reasons
+from mer.inference.explaining.explanation import SHORTEST_FOR_WORDS, Explanation, Passage, Reasons
 from mer.inference.explaining.hearing import Hearing
 from mer.inference.explaining.in_graphs import GraphHearing
 from mer.inference.explaining.shapley import shapley
@@ -123,7 +123,8 @@ def explain(
         for i, name in enumerate(spec.names)
         if np.isfinite(values[i])
     }
-    return Explanation(prediction, reasons, hearing.words, hearing.has_average)
+    words = hearing.words if seconds >= SHORTEST_FOR_WORDS else {}
+    return Explanation(prediction, reasons, words, hearing.has_average)
 
 
 def _passages(steps: int) -> list[tuple[int, int]]:

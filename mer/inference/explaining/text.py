@@ -4,14 +4,18 @@ import math
 from collections.abc import Iterable
 
 from mer.inference.explaining.concepts import LEARNT
-from mer.inference.explaining.explanation import Explanation, Reasons
+from mer.inference.explaining.explanation import SHORTEST_FOR_WORDS, Explanation, Reasons
 
 _CONCEPTS_EACH_WAY, _PASSAGES = 3, 3
 
 
 def as_text(explanation: Explanation) -> str:
     song = explanation.prediction
-    title = f"{song.file or 'audio'} ({clock(song.seconds)})" + (f": {song.note}" if song.note else "")
+    short = "too short to tell its tempo or mode, so these reasons are unsure" * (
+        song.seconds < SHORTEST_FOR_WORDS
+    )
+    note = "; ".join(filter(None, [song.note, short]))
+    title = f"{song.file or 'audio'} ({clock(song.seconds)})" + f": {note}" * bool(note)
     blocks = [
         [headline(explanation, name), *_lines(explanation, reasons, decimals(explanation, name))]
         for name, reasons in explanation.leading.items()
