@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from itertools import accumulate, islice
 from typing import Any, TypeVar
@@ -39,7 +39,7 @@ def worth_processes(files: Sequence[str | os.PathLike[str]], jobs: int | None = 
 
 def in_order(
     work: Callable[[T], R], items: Sequence[T], lost: Callable[[T], R], jobs: int | None = None
-) -> Iterator[R]:
+) -> Generator[R, None, None]:
     """Each item's result, from a process a core. Few are held ahead, so memory does not grow.
 
     Args:

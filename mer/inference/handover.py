@@ -1,9 +1,12 @@
 """Files that other processes decode, for a network in this one."""
 
 import os
+import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -29,21 +32,34 @@ def decode_ahead(
     Args:
         trimmed: Cut silence, as a model of whole clips does.
     """
-    return in_order(partial(_decode, sample_rate, trimmed), files, crashed, jobs)
+    # Through a pipe, a song costs this process more time than a GPU takes to rate it.
+    with TemporaryDirectory(prefix="mer-") as folder:
+        results = in_order(partial(_decode, Path(folder), sample_rate, trimmed), files, crashed, jobs)
+        # The workers must end before their folder does.
+        with closing(results):
+            yield from (_collect(*each) if isinstance(each, tuple) else each for each in results)
 
 
 def crashed(file: str | os.PathLike[str]) -> AudioError:
     return AudioError(f"{file}: {CRASHED}")
 
 
-def _decode(sample_rate: int, trimmed: bool, file: str | os.PathLike[str]) -> Decoded | AudioError | None:
-    source = AudioFile(Path(file))
+def _decode(
+    folder: Path, sample_rate: int, trimmed: bool, file: str | os.PathLike[str]
+) -> tuple[Path, int, str | None] | None:
+    source, path = AudioFile(Path(file)), folder / uuid.uuid4().hex
     try:
         samples = audio.join(audio.stream_file(source, sample_rate), sample_rate)
-    except AudioError:
+        if audio.silent_steps(samples, sample_rate).all():
+            return None
+        path.write_bytes((audio.without_silence(samples, sample_rate) if trimmed else samples).data)
+    except (AudioError, OSError):
+        path.unlink(missing_ok=True)
         return None
-    if audio.silent_steps(samples, sample_rate).all():
-        return None
-    return Decoded(
-        audio.without_silence(samples, sample_rate) if trimmed else samples, len(samples), source.note
-    )
+    return path, len(samples), source.note
+
+
+def _collect(path: Path, samples: int, note: str | None) -> Decoded:
+    sound = np.fromfile(path, np.float32)
+    path.unlink()
+    return Decoded(sound, samples, note)
