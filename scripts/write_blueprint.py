@@ -1,4 +1,4 @@
-"""Write mer/packaged/cba again: the graphs of the recipe `cba` without their weights, which `mer fit` fills in.
+"""Write mer/blueprints/cba again: the graphs of the recipe `cba` without their weights, which `mer fit` fills in.
 
 Run it after a change to what CBA or its features compute, or to the names of their tensors.
 """

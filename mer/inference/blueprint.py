@@ -9,7 +9,7 @@ from mer.files import read_json
 from mer.inference.card import Card
 from mer.paths import PACKAGED
 
-BLUEPRINT = PACKAGED / "cba"
+BLUEPRINT = PACKAGED.with_name("blueprints") / "cba"
 FORM = BLUEPRINT / "form.json"
 
 _FOR_TRAINING = ("pretrained", "views", "dropout", "image_dropout")
