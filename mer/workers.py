@@ -30,11 +30,20 @@ def limit_threads(threads: int) -> None:
 
 def worth_processes(files: Sequence[str | os.PathLike[str]], jobs: int | None = None) -> bool:
     """Whether there is enough to decode to pay for starting them, and this process may."""
-    # A DataLoader's or a pool's worker is a daemon, which may start no children.
-    if jobs == 1 or multiprocessing.current_process().daemon:
-        return False
     sizes = accumulate(os.path.getsize(file) for file in files if os.path.isfile(file))
-    return len(files) > 1 and any(size >= _BYTES_WORTH_PROCESSES for size in sizes)
+    return len(files) > 1 and any(size >= _BYTES_WORTH_PROCESSES for size in sizes) and _may_start(jobs)
+
+
+def count_processes(jobs: int | None) -> int:
+    """How many may work at once."""
+    from joblib.externals.loky import cpu_count
+
+    return min(cpu_count(), jobs or cpu_count()) if _may_start(jobs) else 1
+
+
+def _may_start(jobs: int | None) -> bool:
+    # A DataLoader's or a pool's worker is a daemon, which may start no children.
+    return jobs != 1 and not multiprocessing.current_process().daemon
 
 
 def in_order(
@@ -46,9 +55,7 @@ def in_order(
         lost: Gives the result of an item that kills its process, or exhausts its memory, even when alone.
         jobs: The most processes to use.
     """
-    from joblib.externals.loky import cpu_count
-
-    workers = min(cpu_count(), jobs or len(items), len(items))
+    workers = min(count_processes(jobs), len(items))
     pool, waiting = _Pool(workers), iter(items)
     running: deque[tuple[T, Future[R]]] = deque()
     try:

@@ -9,7 +9,9 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from fractions import Fraction
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -43,23 +45,26 @@ class AudioFile:
 
     Args:
         threaded: Decode on another core, while the caller works on the blocks so far.
+        start: The second at which to begin, by the time stamps of a file that has `seekable_seconds`.
 
     Attributes:
         note: Once all blocks are read: that clearly less plays than the file states, or None.
+        has_gaps: Whether packets were passed over in the midst of the blocks so far.
     """
 
-    def __init__(self, path: Path, threaded: bool = False) -> None:
-        self.path, self.threaded = path, threaded
+    def __init__(self, path: Path, threaded: bool = False, start: int = 0) -> None:
+        self.path, self.threaded, self.start = path, threaded, start
         self.note: str | None = None
+        self.has_gaps = False
 
     def blocks(self) -> Iterator[Block]:
-        """The track from its start, at its own rate."""
+        """The track from `start` on, at its own rate."""
         seconds = stated = 0.0
-        start: int | None = 0
-        while start is not None:
+        link: int | None = 0
+        while link is not None:
             with ExitStack() as stack:
                 try:
-                    container = stack.enter_context(_open(self.path, start))
+                    container = stack.enter_context(_open(self.path, link))
                     track = _default_track(container)
                 except AudioError:
                     if seconds:
@@ -67,16 +72,17 @@ class AudioFile:
                     raise
                 stated += _stated_seconds(self.path, container, track)
                 reader, lossy = _Reader(container, track), not track.codec_context.codec.lossless
-                frames = _gather(reader.frames())
+                frames = _gather(reader.frames_from(self.start) if self.start else reader.frames())
                 # The thread must stop before the container closes.
                 for frame in stack.enter_context(closing(_ahead(frames))) if self.threaded else frames:
                     seconds += frame.samples / frame.sample_rate
+                    self.has_gaps = reader.has_gaps
                     yield _as_block(frame, lossy)
                 stuck = reader.failures and container.format.name == "ogg"
-            start = _next_link(self.path, max(start, reader.position)) if stuck else None
+            link = _next_link(self.path, max(link, reader.position)) if stuck else None
         if not seconds:
             raise AudioError(_NOT_AUDIO)
-        if seconds < 0.95 * stated - 0.2:
+        if (seconds := self.start + seconds) < 0.95 * stated - 0.2:
             self.note = f"only {seconds:.1f} s play, of the {stated:.1f} s that its header states"
 
 
@@ -119,31 +125,46 @@ def measure(path: Path, expected: float, most: float) -> float | None:
         return None
 
 
+def seekable_seconds(path: Path) -> float:
+    """The file's stated length if, after a seek, it soon decodes to the same samples as from its start; else 0.
+
+    AAC and Opus do not, since their decoders draw noise or predict from all that came before.
+    """
+    with suppress(AudioError), _open(path, 0) as container:
+        codec = _default_track(container).codec_context.codec
+        if (codec.lossless or codec.canonical_name == "mp3") and container.format.name != "ogg":
+            return (container.duration or 0) / 1e6
+    return 0.0
+
+
 class _Reader:
     """Decodes a track's packets.
 
     Attributes:
         position: The byte at which the latest packet starts.
         failures: How often the demuxer has failed since that packet.
+        has_gaps: Whether the decoder has refused a packet that follows one that it took.
     """
 
     def __init__(self, container: InputContainer, track: av.AudioStream) -> None:
         self.container, self.track = container, track
         self.position = self.failures = 0
+        self.has_gaps = False
 
     def frames(self) -> Iterator[av.AudioFrame]:
         import av
 
         decode, in_mp3 = self.track.codec_context.decode, self.container.format.name == "mp3"
         # The tags and pictures in an mp3 arrive as packets too, and now and then one decodes by chance.
-        suspect = False
+        suspect = begun = False
         lone: list[av.AudioFrame] = []
         for packet in self.packets():
             try:
                 frames = decode(packet)
             except av.FFmpegError:
-                suspect, lone = in_mp3, []
+                suspect, lone, self.has_gaps = in_mp3, [], begun
                 continue
+            begun = True
             if suspect:
                 suspect, lone = False, frames
             elif lone and frames:
@@ -151,6 +172,29 @@ class _Reader:
                 lone = []
             else:
                 yield from frames
+
+    def frames_from(self, second: int) -> Iterator[av.AudioFrame]:
+        """`frames` from the very sample that lies so many seconds after the first."""
+        import av
+
+        unit, rest = self.track.time_base or Fraction(1), av.AudioFifo()
+
+        def stamp(frame: av.AudioFrame) -> Fraction:
+            return (frame.pts or 0) * unit
+
+        try:
+            target = stamp(next(self.frames())) + second
+            self.container.seek(int((target - 1) / unit), stream=self.track)
+            frames = self.frames()
+            frame = next(each for each in frames if (target - stamp(each)) * each.sample_rate < each.samples)
+        except (av.FFmpegError, StopIteration) as error:
+            raise AudioError(f"it has no time stamps up to {second} s") from error
+        early = round((target - stamp(frame)) * frame.sample_rate)
+        frame.pts, self.has_gaps = None, False
+        rest.write(frame)
+        if early > 0:
+            rest.read(early)
+        yield from chain(filter(None, [rest.read()]), frames)
 
     def packets(self) -> Iterator[av.Packet | None]:
         """The last is None, which empties the decoder."""

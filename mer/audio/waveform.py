@@ -38,7 +38,12 @@ def stream(path: Path, sample_rate: int) -> Iterator[np.ndarray]:
 
 
 def stream_file(file: AudioFile, sample_rate: int) -> Iterator[np.ndarray]:
-    """`stream` for a caller that wants the file's note afterwards."""
+    """`stream` for a caller that wants the file's note afterwards.
+
+    A file that is entered later than its start does not show whether it is inverted, and is taken not to be.
+    """
+    if file.start:
+        return resample(((mix(block), block.rate) for block in file.blocks()), sample_rate)
     return _upright(file.blocks, sample_rate)
 
 

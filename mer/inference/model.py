@@ -19,6 +19,7 @@ from mer.inference.kept import Run, keeps_graphs, open_kept
 from mer.inference.outputs import as_prediction
 from mer.inference.packaged import SAMPLE_RATE, STEPS, PackagedEngine
 from mer.inference.prediction import Prediction
+from mer.inference.spans import first_blocks, hear_spans
 from mer.inference.streaming import stream_curve
 from mer.messages import MerError, needing_train
 from mer.paths import PACKAGED
@@ -100,7 +101,7 @@ class Model:
                 "predict_each takes a list of files; mer.audio.find_audio(Path(folder)) makes one."
             )
         if not worth_processes(files, jobs):
-            yield from (self._predict_file(file, threaded=jobs != 1) for file in files)
+            yield from (self._predict_alone(file, jobs) for file in files)
         elif self._in_graphs or self._kept:
             yield from self._in_workers(Model._predict_file, files, jobs)
         else:
@@ -201,6 +202,25 @@ class Model:
             partial(_in_worker, self._folder.absolute(), self._trust_code, work), files, crashed, jobs
         )
 
+    def _predict_alone(self, file: File, jobs: int | None) -> Prediction | AudioError:
+        """With the `jobs` cores to itself."""
+        if not (self._in_graphs and (firsts := first_blocks(Path(file), jobs))):
+            return self._predict_file(file, threaded=jobs != 1)
+        samples, note, sounds = 0, None, False
+
+        def features() -> Iterator[np.ndarray]:
+            nonlocal samples, note, sounds
+            for span in hear_spans(self._folder.absolute(), Path(file), firsts, jobs):
+                samples, note, sounds = span.samples, span.note, sounds or not span.features[:, -1].all()
+                yield span.features
+
+        try:
+            rows = self._packaged.rate(features())
+        except (AudioError, MemoryError) as error:
+            return _named(file, error)
+        listen = partial(audio.stream, Path(file), SAMPLE_RATE)
+        return replace(self._as_prediction(str(file), listen, rows, samples, sounds), shortfall=note)
+
     def _predict_file(
         self, file: File, decoded: Decoded | None = None, threaded: bool = False
     ) -> Prediction | AudioError:
@@ -234,8 +254,16 @@ class Model:
             self._run  # noqa: B018  Kept graphs load while the audio is decoded.
             clip = audio.without_silence(audio.join(blocks(), rate), rate)
             rows = self._finite(clip, threaded)[None] if sounds else np.full((1, self.spec.outputs), np.nan)
-        no_music = self._in_graphs and sounds and bool(np.isnan(rows).all())
-        return replace(as_prediction(self.card, name, samples / rate, rows, listen), no_music=no_music)
+        return self._as_prediction(name, listen, rows, samples, sounds)
+
+    def _as_prediction(
+        self, name: str | None, listen: Listen, rows: np.ndarray, samples: int, sounds: bool
+    ) -> Prediction:
+        no_music, seconds = (
+            self._in_graphs and sounds and bool(np.isnan(rows).all()),
+            samples / self.spec.sample_rate,
+        )
+        return replace(as_prediction(self.card, name, seconds, rows, listen), no_music=no_music)
 
     def _finite(self, samples: np.ndarray, threaded: bool = False) -> np.ndarray:
         values = self._run(samples, threaded)

@@ -13,7 +13,9 @@ from mer.inference.streaming import overlapping, whole_steps
 STEPS, REGRESSION = "steps.onnx", "regression.onnx"
 SAMPLE_RATE = 16000
 
-_BLOCK_STEPS, _CHUNK_STEPS = 100, 2000
+BLOCK_STEPS = 100
+
+_CHUNK_STEPS = 2000
 
 
 class PackagedEngine:
@@ -36,7 +38,7 @@ class PackagedEngine:
 
     def features(self, blocks: Iterable[np.ndarray], threaded: bool = False) -> Iterator[np.ndarray]:
         """(steps, dim + 1) for each stretch of steps. The last value says whether a step is silent."""
-        audio = whole_steps(blocks, SAMPLE_RATE, _BLOCK_STEPS, _BLOCK_STEPS)
+        audio = whole_steps(blocks, SAMPLE_RATE, BLOCK_STEPS, BLOCK_STEPS)
         return (_beside if threaded else map)(self._recording(), audio)
 
     def rate(self, features: Iterable[np.ndarray]) -> np.ndarray:
@@ -64,7 +66,7 @@ class PackagedEngine:
     def causal_steps(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Each step's (outputs,) as soon as its audio is there, from that audio and what came before."""
         advance, history = self._recording(), None
-        for audio in whole_steps(blocks, SAMPLE_RATE, 1, _BLOCK_STEPS):
+        for audio in whole_steps(blocks, SAMPLE_RATE, 1, BLOCK_STEPS):
             new = advance(audio)
             history = new if history is None else np.concatenate([history[-self._reach :], new])
             yield from _rated(new, self._regress(history, "causal")[0][-len(new) :])

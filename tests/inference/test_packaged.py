@@ -44,7 +44,7 @@ def test_the_package_is_small():
 def test_the_graphs_are_the_torch_model_whatever_their_blocks(model, song, monkeypatch):
     long = np.tile(song, 10)[:-3000]
     expected = TorchEngine(PACKAGED, Card.read(PACKAGED), False).run(long)
-    monkeypatch.setattr(packaged, "_BLOCK_STEPS", 37)
+    monkeypatch.setattr(packaged, "BLOCK_STEPS", 37)
     monkeypatch.setattr(packaged, "_CHUNK_STEPS", 100)
     np.testing.assert_allclose(model.predict(long, RATE).curve, expected, atol=2e-3)
 
