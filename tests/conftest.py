@@ -29,16 +29,28 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory, data):
-    """A finished run of a recipe's small form. Tests must not change it."""
+    """A finished run of a recipe's small form. Tests must not change it. A fit with options renders no figures."""
+    from tests.rendering import rendering
     from tests.support import mer, small
 
     @functools.cache
     def run(recipe, *options, command="fit"):
         folder = tmp_path_factory.mktemp(recipe)
-        assert mer(command, *small(recipe, data), *options, "--run_dir", folder) == 0
+        with rendering(not options or command != "fit"):
+            assert mer(command, *small(recipe, data), *options, "--run_dir", folder) == 0
         return folder
 
     return run
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """For tests that look at no figure."""
+    from tests.rendering import main_without_rendering, rendering
+
+    monkeypatch.setattr("mer.cli.study.main", main_without_rendering)
+    with rendering(False):
+        yield
 
 
 @pytest.fixture

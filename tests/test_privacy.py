@@ -43,14 +43,18 @@ def run_afresh(folder, code, *arguments):
         (COMMAND, ["predict", "songs"]),
         (IN_WORKERS, ["predict", "songs"]),
         ("import mer; mer.load().predict('songs')", []),
-        (COMMAND, ["export", "packaged", "--output", "model.onnx"]),
     ],
-    ids=["command", "workers", "python", "export"],
+    ids=["command", "workers", "python"],
 )
 def test_no_id_and_no_events_are_stored(tmp_path, code, arguments):
     for seed in range(2):
         write_wav(tmp_path / "songs" / f"{seed}.wav", music(1, seed))
     assert run_afresh(tmp_path, code, *arguments) == []
+
+
+def test_an_export_stores_none_either(tmp_path, trained):
+    run = trained("cba", "--model.network.descriptors=[]")
+    assert run_afresh(tmp_path, COMMAND, "export", run, "--output", "model.onnx") == []
 
 
 @pytest.mark.parametrize("first", ["mer", "huggingface_hub.constants"])

@@ -16,6 +16,8 @@ import mer as package
 from mer.tasks import ClassTask, ClipTask
 from tests.support import mer, predictions, scores
 
+pytestmark = pytest.mark.usefixtures("unrendered")
+
 STORED = Path(__file__).parent / "stored"
 RUNS = sorted(STORED.glob("v*/*"))
 

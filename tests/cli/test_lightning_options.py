@@ -15,6 +15,8 @@ from mer.runs.folder import RunFolder
 from mer.tasks import ClipTask
 from tests.support import mer, predictions, scores, small
 
+pytestmark = pytest.mark.usefixtures("unrendered")
+
 
 class Spy(Callback):
     steps = []

@@ -13,6 +13,8 @@ from mer.messages import MerError
 from mer.tasks import ClipTask
 from tests.support import mer, predictions, scores, small
 
+pytestmark = pytest.mark.usefixtures("unrendered")
+
 PARTS = "tests.nn.own_parts"
 
 
@@ -30,12 +32,19 @@ def assert_predicts_as_scored(run, data, **options):
 
 
 @pytest.mark.parametrize("recipe", ["cba", "enmi_audio", "sa_bilstm", "enmi"])
-def test_the_finetune_overlay_follows_each_recipe(trained, data, recipe, tmp_path):
+def test_the_finetune_overlay_follows_each_recipe(trained, data, recipe):
     run = trained(recipe, "--config=finetune")
     assert settings_of(run) == settings_of(trained(recipe)) | {"finetune": True}
     if recipe != "enmi":
         assert_predicts_as_scored(run, data)
-        assert mer("export", run, "--output", tmp_path / "model.onnx") == 0
+
+
+# The export's own tests cover a fine-tuned CBA, and the descriptors, which take most of an export's time.
+@pytest.mark.parametrize(
+    "recipe", [("enmi_audio", "--model.network.descriptors=[]"), ("sa_bilstm",)], ids=str
+)
+def test_a_finetuned_run_exports(trained, recipe, tmp_path):
+    assert mer("export", trained(*recipe, "--config=finetune"), "--output", tmp_path / "model.onnx") == 0
 
 
 def test_a_backbone_with_a_conv_head_is_finetuned_under_ddp_in_bfloat16(data, tmp_path):

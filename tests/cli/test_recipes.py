@@ -5,6 +5,8 @@ import yaml
 from mer.cli.recipes import CONF
 from tests.support import SMALL, mer, predictions, scores, small
 
+pytestmark = pytest.mark.usefixtures("unrendered")
+
 COLUMNS = {
     "cba": "id group fold valence valence_pred arousal arousal_pred "
     "valence_low valence_high arousal_low arousal_high",

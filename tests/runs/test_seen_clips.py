@@ -17,6 +17,8 @@ from mer.nn.cba import CBA
 from mer.tasks import ClipTask
 from tests.support import RATE, encode, mer, music, predictions, scores, write_wav
 
+pytestmark = pytest.mark.usefixtures("unrendered")
+
 NETWORK = ["--config=cba", "--model.network.backbone=none", "--model.network.layers=0"]
 TRAINING = ["--model.lr=0.01", "--model.network.dropout=0", "--trainer.accelerator=cpu", "--data.scale=[1,9]"]
 

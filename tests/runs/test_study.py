@@ -4,6 +4,7 @@ import yaml
 
 from mer.cli.recipes import CONF
 from mer.runs.study import Study
+from tests.rendering import main_without_rendering
 from tests.support import mer, scores, small, write_data
 
 
@@ -13,7 +14,8 @@ def few(tmp_path_factory):
 
 
 @pytest.mark.parametrize("path", sorted((CONF / "studies").glob("*.yaml")), ids=lambda path: path.stem)
-def test_shipped_study(path, few, tmp_path):
+def test_shipped_study(path, few, tmp_path, monkeypatch):
+    monkeypatch.setattr("mer.cli.study.main", main_without_rendering)
     study = Study.read(path)
     size = ["--model.network.image_size=96", "--model.network.views=0"] * (path.stem == "cba_backbones")
     assert mer("study", path.stem, *small(study.recipe, few, 1)[2:], *size, "--run_dir", tmp_path) == 0

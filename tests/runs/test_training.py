@@ -14,7 +14,10 @@ import mer as package
 from mer.inference.weights import read_tensors
 from mer.runs.folder import RunFolder
 from mer.tasks import Task
+from tests.rendering import rendering
 from tests.support import SMALL, mer, predictions, scores, small
+
+pytestmark = pytest.mark.usefixtures("unrendered")
 
 CROSSVAL = ("cba", "--folds=3")
 
@@ -124,7 +127,11 @@ main(sys.argv[2:])
     ("recipe", "killed_at", "options"),
     [
         ("cba", 1, ""),
-        ("cba", 9, "--model.network.train_frontend=true --model.network.descriptors=[]"),
+        (
+            "cba",
+            9,
+            "--model.network.train_frontend=true --model.network.descriptors=[] --model.network.sample_rate=8000",
+        ),
         ("enmi", 8, "--model.schedule=plateau"),
         ("sa_bilstm", 4, "--model.schedule=cosine --data.num_workers=1"),
         # With so high a threshold, the rate falls in every second epoch.
@@ -311,7 +318,8 @@ def test_users_text_stays_text(data, tmp_path):
     ]
     table.to_csv(tmp_path / "classes.csv", index=False)
     run = RunFolder(tmp_path / "<i>run")
-    assert mer("fit", *small("sa_bilstm", tmp_path), "--run_dir", run.path) == 0
+    with rendering(True):
+        assert mer("fit", *small("sa_bilstm", tmp_path), "--run_dir", run.path) == 0
     assert not any(tag in run.report.read_text() for tag in ("<script>", "<b>", "<i>"))
     assert not any(
         cell[0] in "=@" for cell in predictions(run.path)[["id", "label", "label_pred"]].to_numpy().flat

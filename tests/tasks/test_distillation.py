@@ -34,8 +34,10 @@ def test_features_depend_on_neither_level_nor_blocks_nor_the_future(seed):
     torch.testing.assert_close(features(song * random.uniform(0.05, 3))[..., 1:], whole[..., 1:], **close)
 
 
-def test_the_student_learns_what_a_teacher_hears(tmp_path, capsys):
+def test_the_student_learns_what_a_teacher_hears(tmp_path, capsys, monkeypatch):
     """The teacher says in which half of the bands the sound lies. A third of the patches have no teacher."""
+    # Muon multiplies in bfloat16, which many processors emulate very slowly.
+    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.float)
     random, count = np.random.default_rng(0), 96
     high, music = np.arange(count) // 6 % 2 == 0, np.arange(count) % 24 < 18
     bands = random.normal(-12, 1, (count, 25, BANDS)) + 6 * (

@@ -25,7 +25,7 @@ from mer.nn.rebuild import rebuild
 from mer.nn.sa_bilstm import SABiLSTM
 from tests.support import SMALL, predictions, scores
 
-pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+pytestmark = [pytest.mark.filterwarnings("ignore:::lightning"), pytest.mark.usefixtures("unrendered")]
 
 
 class OutsideNetwork(SABiLSTM):
