@@ -53,7 +53,7 @@ def test_no_id_and_no_events_are_stored(tmp_path, code, arguments):
 
 
 def test_an_export_stores_none_either(tmp_path, trained):
-    run = trained("cba", "--model.network.descriptors=[]")
+    run = trained("sa_bilstm", "--model.network.cepstra=mfcc")
     assert run_afresh(tmp_path, COMMAND, "export", run, "--output", "model.onnx") == []
 
 

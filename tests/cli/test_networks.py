@@ -41,7 +41,9 @@ def test_the_finetune_overlay_follows_each_recipe(trained, data, recipe):
 
 # The export's own tests cover a fine-tuned CBA, and the descriptors, which take most of an export's time.
 @pytest.mark.parametrize(
-    "recipe", [("enmi_audio", "--model.network.descriptors=[]"), ("sa_bilstm",)], ids=str
+    "recipe",
+    [("enmi_audio", "--model.network.descriptors=[]"), ("sa_bilstm", "--model.network.cepstra=mfcc")],
+    ids=str,
 )
 def test_a_finetuned_run_exports(trained, recipe, tmp_path):
     assert mer("export", trained(*recipe, "--config=finetune"), "--output", tmp_path / "model.onnx") == 0

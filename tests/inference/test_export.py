@@ -45,7 +45,7 @@ def song(seconds, rate=RATE):
             cba(finetune=True, squeeze=False, frontend="gammatone", attention="self", descriptors=["flux"]),
         ),
         ("fit", cba(train_frontend=True, frontend="cqt", layers=0, attention="none", descriptors=[])),
-        ("fit", ["enmi_audio"]),
+        ("fit", ["enmi_audio", "--model.network.descriptors=[centroid]"]),
         ("fit", ["sa_bilstm"]),
     ],
     ids=lambda value: value if isinstance(value, str) else " ".join(value).replace("--model.network.", ""),
@@ -88,7 +88,8 @@ def test_the_packaged_model_exports_to_what_is_shipped_and_says_nothing_else(tmp
 
 
 def test_a_run_that_keeps_its_graph_predicts_alike_without_torch_until_it_is_trained_on(trained, tmp_path):
-    run, path = shutil.copytree(trained("sa_bilstm"), tmp_path / "run"), tmp_path / "a.wav"
+    run = shutil.copytree(trained("sa_bilstm", "--model.network.cepstra=mfcc"), tmp_path / "run")
+    path = tmp_path / "a.wav"
     write_wav(path, np.r_[np.zeros(RATE), song(2), np.zeros(2 * RATE), song(1)])
     before = package.load(run)
     expected, identity = before.predict(path).values, before.identity

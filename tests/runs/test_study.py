@@ -1,5 +1,6 @@
 import pandas as pd
 import pytest
+import timm
 import yaml
 
 from mer.cli.recipes import CONF
@@ -13,12 +14,25 @@ def few(tmp_path_factory):
     return write_data(tmp_path_factory.mktemp("few"), 18)
 
 
+def without_deeper_twins(path, folder):
+    """A copy of the study with one backbone of each family. timm must know the others."""
+    study, families = yaml.safe_load(path.read_text()), {}
+    for variation in study["variations"]:
+        assert timm.is_model(backbone := variation["settings"]["model.network.backbone"])
+        families.setdefault(backbone.rstrip("0123456789"), variation)
+    (copy := folder / path.name).write_text(yaml.safe_dump(study | {"variations": list(families.values())}))
+    return copy
+
+
 @pytest.mark.parametrize("path", sorted((CONF / "studies").glob("*.yaml")), ids=lambda path: path.stem)
-def test_shipped_study(path, few, tmp_path, monkeypatch):
+def test_shipped_study(path, few, tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setattr("mer.cli.study.main", main_without_rendering)
+    name, size = path.stem, []
+    if name == "cba_backbones":
+        name = path = without_deeper_twins(path, tmp_path_factory.mktemp("study"))
+        size = ["--model.network.image_size=96", "--model.network.views=0"]
     study = Study.read(path)
-    size = ["--model.network.image_size=96", "--model.network.views=0"] * (path.stem == "cba_backbones")
-    assert mer("study", path.stem, *small(study.recipe, few, 1)[2:], *size, "--run_dir", tmp_path) == 0
+    assert mer("study", name, *small(study.recipe, few, 1)[2:], *size, "--run_dir", tmp_path) == 0
     table = pd.read_csv(tmp_path / "table.csv", index_col=0, dtype=str).head(len(study.variations))
     assert list(table.index) == [variation.name for variation in study.variations]
     for variation, (_, row) in zip(study.variations, table.iterrows(), strict=True):
