@@ -10,6 +10,8 @@ from mer.messages import MerError
 
 T = TypeVar("T")
 
+_LONGEST_WAIT_SECONDS = 24 * 3600
+
 
 def fetch(name: str, load: Callable[[], T]) -> T:
     """What `load` makes, from the hub's cache if it can. The hub's client would otherwise report each use."""
@@ -17,6 +19,8 @@ def fetch(name: str, load: Callable[[], T]) -> T:
 
     # The client logs each retry, and asks for a token that public weights do not need.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    # Behind a mirror this may be set to decades, which overflows as the client opens its connection.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT_SECONDS)
     offline, random = constants.HF_HUB_OFFLINE, torch.get_rng_state()
     try:
         constants.HF_HUB_OFFLINE = True
