@@ -11,12 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mer.audio import AudioError
-from mer.audio.fingerprint import find_twins
-from mer.audio.traces import find_shifted_twins
 from mer.data.grouping import leaders
 from mer.data.manifest import PARTS, Clip, Manifest, Passage, Split
 from mer.data.recordings import Listener, Recording, open_passages, open_recordings
 from mer.data.splits import TWIN_PROTOCOLS, make_folds, make_split
+from mer.data.twins import twin_pairs
 from mer.messages import MerError, listing
 from mer.steps import count_steps
 
@@ -48,9 +47,7 @@ class Corpus:
         first: dict[str, str] = {}
         pairs = [(first.setdefault(self.recordings[id_].digest, id_), id_) for id_ in ids]
         distinct = list(first.values())
-        found = find_twins([self.recordings[id_].fingerprint for id_ in distinct])
-        if split_version > 1:
-            found += find_shifted_twins([self.recordings[id_].trace for id_ in distinct])
+        found = twin_pairs([self.recordings[id_] for id_ in distinct], shifted=split_version > 1)
         pairs += [(distinct[a], distinct[b]) for a, b in found]
         sets = defaultdict(list)
         for id_, leader in leaders(pairs).items():
