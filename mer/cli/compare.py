@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mer.cli.imports import import_for_good
 from mer.cli.options import Parser
 from mer.files import refuse_to_replace
 
@@ -26,6 +27,7 @@ def run(command: str, arguments: list[str]) -> int:
     for path in filter(None, (page, files)):
         refuse_to_replace(path, options.overwrite)
 
+    import_for_good("mer.runs.comparison")
     from mer.runs.comparison import Comparison
     from mer.runs.folder import RunFolder
 

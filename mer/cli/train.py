@@ -1,16 +1,15 @@
 """`mer fit`, `crossval`, `validate` and `test`."""
 
-import gc
-import importlib
 import sys
 
 from mer.allocator import reuse_freed_memory
+from mer.cli.imports import import_for_good
 from mer.messages import MerError
 
 
 def run(command: str, arguments: list[str]) -> int:
     if "torch" not in sys.modules:
-        _import_lightning()
+        import_for_good("mer.cli.lightning")
     from mer import ranks
     from mer.cli.lightning import MerCLI, one_line_errors
     from mer.runs import training
@@ -40,13 +39,3 @@ def run(command: str, arguments: list[str]) -> int:
     if ranks.rank() == 0:
         print(folder.summary())
     return 0
-
-
-def _import_lightning() -> None:
-    """Out of the garbage collector's sight. It would spend seconds on these lasting objects, again at the exit."""
-    gc.disable()
-    try:
-        importlib.import_module("mer.cli.lightning")
-    finally:
-        gc.freeze()
-        gc.enable()
