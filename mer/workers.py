@@ -8,8 +8,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from itertools import accumulate, islice
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -100,6 +101,9 @@ class _Pool:
                 initargs=(os.getpid(),),
                 env=settings,
             )
+            # The first piece of work starts all the workers.
+            with ThreadPoolExecutor(1, initializer=_hold_back_ctrl_c) as thread:
+                return thread.submit(self._executor.submit, work, item).result()
         try:
             return self._executor.submit(work, item)
         except BrokenExecutor as error:
@@ -113,6 +117,14 @@ class _Pool:
             self._executor = None
 
 
+def _hold_back_ctrl_c() -> None:
+    """For this thread and the workers that it starts. Ctrl-C would break into their imports, with a traceback."""
+    if os.name == "posix":
+        # Its own start would lift the block.
+        resource_tracker.ensure_running()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+
 def _start_worker(parent: int) -> None:
     def end_with_parent() -> None:
         """A killed parent cannot stop its workers, which would wait for work for ever."""
@@ -121,8 +133,9 @@ def _start_worker(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # Windows keeps a dead parent's id, and its launcher stands between the two.
     if os.name == "posix":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        # Windows keeps a dead parent's id, and its launcher stands between the two.
         threading.Thread(target=end_with_parent, daemon=True).start()
 
 

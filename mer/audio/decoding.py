@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from fractions import Fraction
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -49,10 +48,10 @@ class AudioFile:
 
     Attributes:
         note: Once all blocks are read: that clearly less plays than the file states, or None.
-        has_gaps: Whether packets were passed over in the midst of the blocks so far.
+        has_gaps: With a `start`: whether the samples so far have strayed from their time stamps.
     """
 
-    def __init__(self, path: Path, threaded: bool = False, start: int = 0) -> None:
+    def __init__(self, path: Path, threaded: bool = False, start: int | None = None) -> None:
         self.path, self.threaded, self.start = path, threaded, start
         self.note: str | None = None
         self.has_gaps = False
@@ -72,7 +71,7 @@ class AudioFile:
                     raise
                 stated += _stated_seconds(self.path, container, track)
                 reader, lossy = _Reader(container, track), not track.codec_context.codec.lossless
-                frames = _gather(reader.frames_from(self.start) if self.start else reader.frames())
+                frames = _gather(reader.frames() if self.start is None else reader.frames_from(self.start))
                 # The thread must stop before the container closes.
                 for frame in stack.enter_context(closing(_ahead(frames))) if self.threaded else frames:
                     seconds += frame.samples / frame.sample_rate
@@ -82,7 +81,7 @@ class AudioFile:
             link = _next_link(self.path, max(link, reader.position)) if stuck else None
         if not seconds:
             raise AudioError(_NOT_AUDIO)
-        if (seconds := self.start + seconds) < 0.95 * stated - 0.2:
+        if (seconds := seconds + (self.start or 0)) < 0.95 * stated - 0.2:
             self.note = f"only {seconds:.1f} s play, of the {stated:.1f} s that its header states"
 
 
@@ -143,7 +142,7 @@ class _Reader:
     Attributes:
         position: The byte at which the latest packet starts.
         failures: How often the demuxer has failed since that packet.
-        has_gaps: Whether the decoder has refused a packet that follows one that it took.
+        has_gaps: Whether `frames_from` has met a frame that does not lie where its time stamp says.
     """
 
     def __init__(self, container: InputContainer, track: av.AudioStream) -> None:
@@ -156,15 +155,14 @@ class _Reader:
 
         decode, in_mp3 = self.track.codec_context.decode, self.container.format.name == "mp3"
         # The tags and pictures in an mp3 arrive as packets too, and now and then one decodes by chance.
-        suspect = begun = False
+        suspect = False
         lone: list[av.AudioFrame] = []
         for packet in self.packets():
             try:
                 frames = decode(packet)
             except av.FFmpegError:
-                suspect, lone, self.has_gaps = in_mp3, [], begun
+                suspect, lone = in_mp3, []
                 continue
-            begun = True
             if suspect:
                 suspect, lone = False, frames
             elif lone and frames:
@@ -177,24 +175,29 @@ class _Reader:
         """`frames` from the very sample that lies so many seconds after the first."""
         import av
 
-        unit, rest = self.track.time_base or Fraction(1), av.AudioFifo()
+        unit, rest = float(self.track.time_base or 1), av.AudioFifo()
 
-        def stamp(frame: av.AudioFrame) -> Fraction:
-            return (frame.pts or 0) * unit
+        def samples_past(seconds: float, frame: av.AudioFrame) -> int:
+            return round(((frame.pts or 0) * unit - seconds) * frame.sample_rate)
 
         try:
-            target = stamp(next(self.frames())) + second
-            self.container.seek(int((target - 1) / unit), stream=self.track)
-            frames = self.frames()
-            frame = next(each for each in frames if (target - stamp(each)) * each.sample_rate < each.samples)
+            frame = next(frames := self.frames())
+            target = (frame.pts or 0) * unit + second
+            if second:
+                self.container.seek(int((target - 1) / unit), stream=self.track)
+                frames = self.frames()
+                frame = next(each for each in frames if samples_past(target, each) + each.samples > 0)
         except (av.FFmpegError, StopIteration) as error:
             raise AudioError(f"it has no time stamps up to {second} s") from error
-        early = round((target - stamp(frame)) * frame.sample_rate)
-        frame.pts, self.has_gaps = None, False
+        early, frame.pts = -samples_past(target, frame), None
         rest.write(frame)
         if early > 0:
             rest.read(early)
-        yield from chain(filter(None, [rest.read()]), frames)
+        given = 0
+        for number, frame in enumerate(chain(filter(None, [rest.read()]), frames)):
+            self.has_gaps |= bool(number) and samples_past(target, frame) != given
+            given += frame.samples
+            yield frame
 
     def packets(self) -> Iterator[av.Packet | None]:
         """The last is None, which empties the decoder."""

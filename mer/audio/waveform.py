@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
@@ -38,13 +39,28 @@ def stream(path: Path, sample_rate: int) -> Iterator[np.ndarray]:
 
 
 def stream_file(file: AudioFile, sample_rate: int) -> Iterator[np.ndarray]:
-    """`stream` for a caller that wants the file's note afterwards.
-
-    A file that is entered later than its start does not show whether it is inverted, and is taken not to be.
-    """
-    if file.start:
+    """`stream` for a caller that wants the file's note afterwards. A `start` is for a file that `opens_plainly`."""
+    if file.start is not None:
         return resample(((mix(block), block.rate) for block in file.blocks()), sample_rate)
     return _upright(file.blocks, sample_rate)
+
+
+def opens_plainly(path: Path, sample_rate: int) -> bool:
+    """Whether the file's opening keeps to its time stamps, and shows that no channel is to be turned over."""
+    file, readings = AudioFile(path, start=0), 0
+
+    def opening() -> Iterator[Block]:
+        nonlocal readings
+        readings, seconds = readings + 1, 0.0
+        for block in file.blocks():
+            yield block
+            if (seconds := seconds + block.channels.shape[1] / block.rate) > _HELD_SECONDS + 1:
+                return
+
+    with suppress(AudioError):
+        next(_upright(opening, sample_rate))
+        return readings == 1 and not file.has_gaps
+    return False
 
 
 def stream_array(samples: np.ndarray, rate: int, sample_rate: int) -> Iterator[np.ndarray]:

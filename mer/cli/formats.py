@@ -21,6 +21,8 @@ def write_table(out: TextIO, layout: Layout, names: Sequence[str], predictions: 
     header[len(header) - len(layout.moods) :] = layout.moods
     widths = [max(len(title), 7) for title in header]
     widths[0] = max(map(len, [*names, "file"]))
+    if layout.curve:
+        widths[1] = len(" 99999.50")
     if spec.columns != spec.names:
         # The first column then holds one of the names.
         widths[1] = max(map(len, spec.columns))

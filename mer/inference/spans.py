@@ -1,17 +1,19 @@
 """The packaged model's features of one long recording, in spans that a process for each core works on."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import lru_cache, partial
 from itertools import islice, pairwise, takewhile
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 import numpy as np
 
 from mer.audio import AudioError, AudioFile, stream_file
 from mer.audio.decoding import seekable_seconds
+from mer.audio.waveform import opens_plainly
 from mer.inference.packaged import BLOCK_STEPS, SAMPLE_RATE, PackagedEngine
 from mer.steps import STEP_SECONDS
 from mer.workers import count_processes, in_order
@@ -20,6 +22,12 @@ _BLOCK_SECONDS = round(BLOCK_STEPS * STEP_SECONDS)
 # In blocks. A shorter recording is done before processes would pay for their start.
 _SHORTEST_RECORDING, _SHORTEST_SPAN, _LONGEST_SPAN = 36, 6, 36
 _COMPARED_STEPS = 40
+
+Wanted = Callable[[], bool]
+
+
+def _always() -> bool:
+    return True
 
 
 class Span(NamedTuple):
@@ -37,59 +45,73 @@ class Span(NamedTuple):
     samples: int
     note: str | None
 
-    def follows(self, previous: "Span") -> bool:
-        """Time stamps can mislead, so the overlap must be the same, and hold sound to show it."""
-        same = np.array_equal(self.overlap, previous.features[-_COMPARED_STEPS:])
-        return same and not self.overlap[:, -1].all()
-
 
 def first_blocks(path: Path, jobs: int | None) -> list[int]:
     """The block at which each span starts; none if the recording is better read in one pass."""
     blocks = int(seekable_seconds(path) // _BLOCK_SECONDS)
-    if blocks < _SHORTEST_RECORDING or (processes := count_processes(jobs)) == 1:
+    processes = count_processes(jobs) if blocks >= _SHORTEST_RECORDING else 1
+    if processes == 1 or not opens_plainly(path, SAMPLE_RATE):
         return []
     count = min(processes * math.ceil(blocks / processes / _LONGEST_SPAN), blocks // _SHORTEST_SPAN)
     return [number * blocks // count for number in range(count)]
 
 
 def hear_spans(folder: Path, path: Path, firsts: list[int], jobs: int | None) -> Iterator[Span]:
-    """Together they hold exactly what one pass gives. From a span that the next does not follow, one pass goes on."""
+    """Together they hold exactly what one pass gives. From the first gap in the file, one pass goes on."""
     bounds: list[tuple[int, int | None]] = [*pairwise(firsts), (firsts[-1], None)]
-    with closing(in_order(partial(_attempt, folder, path), bounds, lambda _: None, jobs)) as results:
-        first, held = 0, next(results)
-        for start in firsts[1:]:
-            if not (held and (span := next(results)) and span.follows(held)):
-                held = None
+    done, latest = 0, np.zeros(0)
+
+    def follows(span: Span) -> bool:
+        return not done or np.array_equal(span.overlap, latest)
+
+    # The workers stop once this file is gone, so that nobody waits for spans that are of no use.
+    flag = NamedTemporaryFile(prefix="mer-")  # noqa: SIM115
+    work = partial(_attempt, folder, path, wanted=Path(flag.name).exists)
+    with closing(in_order(work, bounds, lambda _: None, jobs)) as results, flag:
+        for (_, after), span in zip(bounds, results, strict=True):
+            if not (span and len(span.features) and follows(span)):
                 break
-            yield held
-            first, held = start, span
-    yield held or _hear(folder, AudioFile(path, threaded=True, start=_lead_in(first)), first, None)
+            yield span
+            if after is None:
+                return
+            done, latest = done + len(span.features) // BLOCK_STEPS, span.features[-_COMPARED_STEPS:]
+            if done < after:
+                break
+    rest = _attempt(folder, path, (done, None), threaded=True)
+    if not (rest and follows(rest)):
+        whole = _hear(folder, AudioFile(path, threaded=True), 0, None)
+        rest = whole._replace(features=whole.features[done * BLOCK_STEPS :])
+    yield rest
 
 
-def _attempt(folder: Path, path: Path, bounds: tuple[int, int | None]) -> Span | None:
+def _attempt(
+    folder: Path, path: Path, bounds: tuple[int, int | None], threaded: bool = False, wanted: Wanted = _always
+) -> Span | None:
+    # The decoder and the features both forget within a block where they began.
+    file = AudioFile(path, threaded, start=max(0, bounds[0] - 1) * _BLOCK_SECONDS)
     with suppress(AudioError):
-        return _hear(folder, AudioFile(path, start=_lead_in(bounds[0])), *bounds)
+        return _hear(folder, file, *bounds, wanted=wanted)
     return None
 
 
-def _lead_in(first: int) -> int:
-    """The decoder and the features both forget within a block where they began."""
-    return max(0, first - 1) * _BLOCK_SECONDS
-
-
-def _hear(folder: Path, file: AudioFile, first: int, after: int | None) -> Span:
-    samples, lead = file.start * SAMPLE_RATE, BLOCK_STEPS * bool(first)
+def _hear(folder: Path, file: AudioFile, first: int, after: int | None, wanted: Wanted = _always) -> Span:
+    samples, lead = (file.start or 0) * SAMPLE_RATE, BLOCK_STEPS * bool(first)
 
     def counted() -> Iterator[np.ndarray]:
         nonlocal samples
         for block in stream_file(file, SAMPLE_RATE):
             samples += len(block)
             yield block
+            if not wanted():
+                raise AudioError("it is no longer wanted")
+
+    def is_in_place(block: np.ndarray) -> bool:
+        """Beyond a gap, the time stamps by which later spans start no longer count the samples."""
+        return len(block) == BLOCK_STEPS and not file.has_gaps
 
     blocks = _engine(folder).features(counted(), file.threaded)
     if after:
-        # After a lost packet no later span will follow, so there is no use in going on.
-        blocks = takewhile(lambda _: not file.has_gaps, islice(blocks, after - first + bool(first)))
+        blocks = takewhile(is_in_place, islice(blocks, after - first + bool(first)))
     features = np.concatenate(list(blocks) or [np.zeros((0, 1))])
     return Span(features[:lead][-_COMPARED_STEPS:], features[lead:], samples, file.note)
 
