@@ -24,6 +24,7 @@ from torchaudio.transforms import FrequencyMasking, TimeMasking
 
 from benchmarks import reference
 from benchmarks.clock import Clock
+from mer.nn.hub import fetch
 from mer.nn.informer import MusicInformer
 from mer.nn.layers import AdditivePooling, full_mask
 
@@ -49,9 +50,7 @@ class CBA(Stock):
     def __init__(self, dim: int, finetune: bool) -> None:
         super().__init__()
         self.finetune = finetune
-        self.cnn = timm.create_model(
-            "densenet121", not finetune, num_classes=0, global_pool=""
-        ).requires_grad_(finetune)
+        self.cnn = backbone("densenet121", not finetune, global_pool="").requires_grad_(finetune)
         self.image = nn.Sequential(nn.Dropout(0.5), nn.Linear(1024, 64), nn.GELU())
         self.descriptors = nn.Sequential(nn.Dropout(0.2), nn.Linear(dim, 256), nn.GELU())
         self.gru = nn.GRU(320, 128, 3, batch_first=True, dropout=0.2, bidirectional=True)
@@ -126,6 +125,10 @@ class Augmented(torch.utils.data.Dataset):
         return self.masks(image.roll(int(torch.randint(128, ())), 1) + 17 * (torch.rand(()) - 0.5)), *rest
 
 
+def backbone(name: str, pretrained: bool, **options: Any) -> nn.Module:
+    return fetch(name, lambda: timm.create_model(name, pretrained, num_classes=0, **options))
+
+
 def as_pixels(images: Tensor) -> Tensor:
     return ((images[:, None] / 255 - 0.45) / 0.225).repeat(1, 3, 1, 1)
 
@@ -168,7 +171,7 @@ def prepare(
         items = [[(image.float(), described, (rated[0] - 1) / 8)] for image, described, rated in clips]
         dim = descriptors[0].shape[1]
         return CBA(dim, False) if name == "cba" else CBAFromWaveforms(dim), items, 64
-    cnn = timm.create_model("efficientnet_b0", True, num_classes=0).eval().requires_grad_(False).to(device)
+    cnn = backbone("efficientnet_b0", True).eval().requires_grad_(False).to(device)
     items = []
     for segments, described, curve in clips:
         seen, curve = cnn(as_pixels(segments.to(device))).cpu(), F.pad(curve, (0, 0, 0, 1), value=torch.nan)
