@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from itertools import accumulate, islice
-from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -120,6 +119,8 @@ class _Pool:
 def _hold_back_ctrl_c() -> None:
     """For this thread and the workers that it starts. Ctrl-C would break into their imports, with a traceback."""
     if os.name == "posix":
+        from multiprocessing import resource_tracker
+
         # Its own start would lift the block.
         resource_tracker.ensure_running()
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

@@ -10,7 +10,6 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -193,9 +192,11 @@ class _Reader:
         rest.write(frame)
         if early > 0:
             rest.read(early)
-        given = 0
-        for number, frame in enumerate(chain(filter(None, [rest.read()]), frames)):
-            self.has_gaps |= bool(number) and samples_past(target, frame) != given
+        given = rest.samples
+        if first := rest.read():
+            yield first
+        for frame in frames:
+            self.has_gaps |= samples_past(target, frame) != given
             given += frame.samples
             yield frame
 

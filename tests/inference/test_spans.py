@@ -56,6 +56,12 @@ def test_lossless_files_are_read_once_in_spans(model, reads, sound, tmp_path, na
     assert reads == ONCE
 
 
+def test_a_span_in_the_middle_joins_both_its_neighbours(model, reads, mp3, monkeypatch):
+    monkeypatch.setattr(spans, "_LONGEST_SPAN", 2)
+    same_as_one_pass(model, mp3)
+    assert reads == [(0, 1), (1, 2), (2, 3), (3, None)]
+
+
 def test_spans_may_join_in_silence(model, reads, sound, tmp_path):
     quiet = np.where(abs(np.arange(len(sound)) / RATE - 100) < 30, 0, sound)
     same_as_one_pass(model, encode(tmp_path / "a.wav", quiet, RATE, "pcm_s16le"))
