@@ -135,7 +135,7 @@ class _Whisper(nn.Module):
         from transformers import WhisperFeatureExtractor
 
         super().__init__()
-        encoder = model.encoder
+        encoder = model.get_encoder()
         self.filters = table(WhisperFeatureExtractor(model.config.num_mel_bins).mel_filters.T)
         self.conv1, self.conv2, self.positions = encoder.conv1, encoder.conv2, encoder.embed_positions
         self.layers = encoder.layers[:depth]
@@ -217,6 +217,11 @@ def _load(transformers: Any, name: str, pretrained: bool, trust_remote_code: boo
     options = {"trust_remote_code": trust_remote_code, "dtype": torch.float32}
     if pretrained:
         return transformers.AutoModel.from_pretrained(name, config=built, **options)
+    if kind == "whisper":
+        from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+        # Drawing weights for the unused decoder would double the time in which a saved model opens.
+        return WhisperEncoder(built)
     return transformers.AutoModel.from_config(built, **options)
 
 
