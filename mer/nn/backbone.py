@@ -13,6 +13,7 @@ from mer.messages import MerError, suggest
 from mer.nn.hub import fetch
 from mer.nn.layers import evaluating
 from mer.nn.parts import BackbonePart, make_part, try_part
+from mer.nn.subnormals import without_subnormals
 
 _CPU_PIXELS_AT_ONCE = 20 * 224 * 224
 
@@ -145,7 +146,7 @@ def _timm_model(name: str, pretrained: bool, size: int) -> nn.Module:
     for part in ("pre_logits", "head", "fc_norm"):
         if hasattr(model, part):
             setattr(model, part, nn.Identity())
-    return model.to(memory_format=torch.channels_last)
+    return without_subnormals(model.to(memory_format=torch.channels_last))
 
 
 def _wrong_size(name: str, size: int) -> MerError:

@@ -11,6 +11,7 @@ from mer.nn.base import Feature
 from mer.nn.frontends import Spectrogram
 from mer.nn.hub import fetch
 from mer.nn.spectra import in_float32, to_length
+from mer.nn.subnormals import without_subnormals
 from mer.steps import STEP_SECONDS, count_steps
 
 _CENTRE_DB, _SPREAD_DB = -50.0, 20.0
@@ -57,7 +58,7 @@ class Stages(Feature):
             )
         self.spectrogram = Spectrogram("mel", sample_rate, bands, n_fft, self.step // frames)
         stages = {"features_only": True, "in_chans": 1, "out_indices": range(depth), "feature_cls": "getter"}
-        self.model = fetch(name, lambda: timm.create_model(name, pretrained, **stages))
+        self.model = without_subnormals(fetch(name, lambda: timm.create_model(name, pretrained, **stages)))
         for block in list(self.model.modules()):
             if isinstance(getattr(block, "se", None), SqueezeExcite):
                 block.se = _ColumnExcite(block.se)
