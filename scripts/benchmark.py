@@ -10,12 +10,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import prediction, training
+from benchmarks import prediction, scaling, training
 from benchmarks.measure import Bench
 
 from mer.messages import align
 
-CPU_ROWS = prediction.CPU_ROWS | training.CPU_ROWS
+CPU_ROWS = prediction.CPU_ROWS | training.CPU_ROWS | scaling.CPU_ROWS
 GPU_ROWS = training.GPU_ROWS | prediction.GPU_ROWS
 
 

@@ -41,6 +41,15 @@ def real_clips(bench: Bench, count: int) -> Path:
     return _kept(bench, f"clips-{count}", copy)
 
 
+def short_clips(bench: Bench, count: int) -> Path:
+    """A folder with `audio`, and the tables `ratings.csv`, `tags.csv`, `first.csv` and `second.csv`."""
+    return _kept(
+        bench,
+        f"short-clips-{count}",
+        lambda folder: run(job("short_clips", bench.data / "deam_excerpts", folder, count)),
+    )
+
+
 def trained(bench: Bench, recipe: str, seed: int = 0) -> Path:
     """A finished run on 100 clips."""
     options = [f"--config={recipe}", f"--seed_everything={seed}", "--trainer.max_epochs=2"]

@@ -106,6 +106,27 @@ def run(command: Sequence[object], **environment: object) -> Measure:
         return Measure(seconds, usage.ru_maxrss * 1024 / 1e6, output.read(), started, cores)
 
 
+def shared_megabytes(command: Sequence[object]) -> float:
+    """The peak memory of a command with all its workers, where shared pages count once. Polling slows it."""
+    peak = 0
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, _kilobytes(process.pid))
+            time.sleep(0.05)
+    if process.returncode:
+        raise SystemExit(f"{' '.join(map(str, command))} failed.")
+    return peak * 1024 / 1e6
+
+
+def _kilobytes(pid: int) -> int:
+    try:
+        own = Path(f"/proc/{pid}/smaps_rollup").read_text().partition("\nPss:")[2].split()[0]
+        children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    except (OSError, IndexError):  # It has just ended.
+        return 0
+    return int(own) + sum(_kilobytes(int(child)) for child in children.split())
+
+
 def require(same: bool, what: str) -> None:
     if not same:
         raise SystemExit(f"The two sides did not do the same job: {what}.")

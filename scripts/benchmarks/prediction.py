@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.inputs import real_clips, songs, trained
-from benchmarks.measure import MER, Bench, Measure, Row, job, require, run
+from benchmarks.measure import MER, Bench, Measure, Row, job, require, run, shared_megabytes
 
 _SONGS = {"mp3": 60, "flac": 30, "m4a": 30}
 
@@ -67,9 +67,13 @@ def usage(bench: Bench) -> Iterator[Row]:
 
 def long(bench: Bench) -> Iterator[Row]:
     for minutes in (18, 180):
-        (measure,) = bench.in_turn(partial(predict, songs(bench, 1, (60 * minutes,) * 2), "--curve"))
+        path = songs(bench, 1, (60 * minutes,) * 2)
+        (measure,) = bench.in_turn(partial(predict, path, "--curve"))
+        together = shared_megabytes([*MER, "predict", path, "--format=csv", "--curve"])
         require(len(_column(measure, "time")) >= 119 * minutes, "all of the recording heard")
-        yield Row(f"predict, {minutes} minutes, on {measure.cores:.1f} cores", measure)
+        yield Row(
+            f"predict, {minutes} minutes, on {measure.cores:.1f} cores, {together:.0f} MB in all", measure
+        )
 
 
 def gpu_predict(bench: Bench) -> Iterator[Row]:
