@@ -1,8 +1,4 @@
-"""Time `mer` beside its baselines: python scripts/benchmark.py --data data [--vibenet PATH] [ROW ...]
-
-`--data` holds mirex_like/, emodb/ and deam_excerpts/ (clips.csv and curves.csv over 10 s clips). Each side
-runs in turn, as a process of its own, and the table gives medians.
-"""
+"""Time `mer` beside its baselines. docs/speed.md describes each row and the data that it needs."""
 
 import argparse
 import platform
@@ -22,13 +18,13 @@ GPU_ROWS = training.GPU_ROWS | prediction.GPU_ROWS
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "rows", nargs="*", metavar="ROW", help=f"of {', '.join(CPU_ROWS | GPU_ROWS)}; by default all"
+        "rows", nargs="*", metavar="ROW", help=f"any of {', '.join(CPU_ROWS | GPU_ROWS)}; by default all"
     )
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--data", type=Path, required=True, help="holds deam_excerpts, mirex_like and emodb")
     parser.add_argument(
         "--vibenet", type=Path, help="the vibenet command, from an environment with Python 3.12"
     )
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=3, help="runs to take the median of; by default 3")
     parser.add_argument("--gpu_clips", type=int, default=1802, help="clips in the rows on a GPU")
     parser.add_argument("--gpu_songs", type=int, default=1000, help="whole songs in the rows on a GPU")
     parser.add_argument("--work", type=Path, help="keep the songs and the runs here, and use them again")
