@@ -11,8 +11,12 @@ from benchmarks.measure import MER, Bench, Measure, Row, job, require, run, shar
 _SONGS = {"mp3": 60, "flac": 30, "m4a": 30}
 
 
+def _command(path: Path, *options: str) -> list[object]:
+    return [*MER, "predict", path, "--format=csv", *options]
+
+
 def predict(path: Path, *options: str) -> Measure:
-    return run([*MER, "predict", path, "--format=csv", *options])
+    return run(_command(path, *options))
 
 
 def _column(measure: Measure, name: str) -> list[str]:
@@ -67,9 +71,9 @@ def usage(bench: Bench) -> Iterator[Row]:
 
 def long(bench: Bench) -> Iterator[Row]:
     for minutes in (18, 180):
-        path = songs(bench, 1, (60 * minutes,) * 2)
-        (measure,) = bench.in_turn(partial(predict, path, "--curve"))
-        together = shared_megabytes([*MER, "predict", path, "--format=csv", "--curve"])
+        command = _command(songs(bench, 1, (60 * minutes,) * 2), "--curve")
+        (measure,) = bench.in_turn(partial(run, command))
+        together = shared_megabytes(command)
         require(len(_column(measure, "time")) >= 119 * minutes, "all of the recording heard")
         yield Row(
             f"predict, {minutes} minutes, on {measure.cores:.1f} cores, {together:.0f} MB in all", measure
