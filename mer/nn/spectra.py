@@ -71,7 +71,10 @@ def frame(audio: Tensor, size: int, hop: int) -> Tensor:
     # ONNX has no unfold for a free length, and joining shifted slices is faster there than a gather.
     frames, parts = (audio.shape[1] - size) // hop + 1, -(-size // hop)
     rows = to_length(audio, (frames + parts - 1) * hop).unflatten(1, (frames + parts - 1, hop))
-    return torch.cat([rows[:, part : part + frames, : size - part * hop] for part in range(parts)], 2)
+    # `PowerSpectrum` wants time last. The flattening keeps the runtime from moving this cheap transpose there.
+    columns = rows.mT.flatten(0, 1)
+    shifted = [columns[:, part : part + frames].unflatten(0, (-1, hop)) for part in range(parts)]
+    return torch.cat([*shifted[:-1], shifted[-1][:, : size - (parts - 1) * hop]], 1).mT
 
 
 def to_length(audio: Tensor, samples: int) -> Tensor:
@@ -103,7 +106,6 @@ class PowerSpectrum(nn.Module):
     def __init__(self, size: int, bins: int | None = None) -> None:
         super().__init__()
         self.size, self.bins = size, bins or size // 2 + 1
-        self.rows = max(rows for rows in range(1, math.isqrt(size) + 1) if size % rows == 0)
 
     def forward(self, frames: Tensor) -> Tensor:
         if torch.compiler.is_exporting():
@@ -112,17 +114,26 @@ class PowerSpectrum(nn.Module):
         return spectrum.real.square().addcmul(spectrum.imag, spectrum.imag)
 
     def _by_products(self, frames: Tensor) -> Tensor:
-        rows, columns = self.rows, self.size // self.rows
-        kept = -(-self.bins // rows)
-        first = np.exp(-2j * np.pi * np.outer(np.arange(rows), np.arange(rows)) / rows)
-        first = np.stack([first.real, first.imag], 1).reshape(2 * rows, rows)
-        bins = np.arange(rows)[:, None, None] + rows * np.arange(kept)
-        second = np.exp(-2j * np.pi * bins * np.arange(columns)[:, None] / self.size)
-        second = np.block([[second.real, second.imag], [-second.imag, second.real]])
-        values = frames.new_tensor(first.astype("f4")) @ frames.reshape(-1, rows, columns)
-        values = values.reshape(-1, rows, 2 * columns).transpose(0, 1) @ frames.new_tensor(
-            second.astype("f4")
-        )
-        real, imaginary = (values * values).split(kept, 2)
-        power = (real + imaginary).permute(1, 2, 0).reshape(frames.shape[0], -1, kept * rows)
-        return power[..., : self.bins]
+        first, second, places = _dft_stages(self.size, self.bins)
+        batch, residues, rows = frames.shape[0], len(second), first.shape[1]
+        values = frames.new_tensor(first) @ frames.mT.reshape(batch, rows, -1)
+        values = frames.new_tensor(second) @ values.reshape(batch, residues, second.shape[2], -1)
+        power = (values * values).reshape(batch * residues, 2, -1).sum(1)
+        power = power.reshape(batch, residues * second.shape[1] // 2, -1)
+        return power.index_select(1, torch.from_numpy(places)).mT
+
+
+def _dft_stages(size: int, bins: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The two stages' matrices, with real parts before imaginary ones, and each bin's place in their result.
+
+    Bins k and -k of real audio have the same power, so only half of the residues modulo `rows` are needed.
+    """
+    rows = min((rows for rows in range(1, size + 1) if size % rows == 0), key=lambda n: n + 4 * bins / n)
+    residues, laps = np.arange(rows // 2 + 1), max(1, math.ceil((bins - 1) / rows))
+    first = np.exp(-2j * np.pi * np.outer(residues, np.arange(rows)) / rows)
+    first = np.stack([first.real, first.imag], 1).reshape(-1, rows)
+    signed_bins = residues[:, None] + rows * np.arange(-laps, laps)
+    second = np.exp(-2j * np.pi * signed_bins[..., None] * np.arange(size // rows) / size)
+    second = np.block([[second.real, -second.imag], [second.imag, second.real]])
+    places = np.unique(np.abs(signed_bins), return_index=True)[1][:bins]
+    return first.astype("f4"), second.astype("f4"), places
