@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -130,7 +131,9 @@ def as_graph(
     # It takes a second to import, and filling in a blueprint does not need it.
     import onnxscript
 
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    # Recording where each node was made takes a fifth of the time.
+    without_traces = patch.object(torch.fx.config, "do_not_emit_stack_traces", True, create=True)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), without_traces:
         program = torch.onnx.export(
             module.eval(),
             tuple(example.values()),
@@ -148,7 +151,7 @@ def as_graph(
     if fold:
         onnxscript.optimizer.fold_constants(program.model)
     onnxscript.optimizer.remove_unused_nodes(program.model)
-    # Each node holds its stack trace, with this machine's paths.
+    # A node's metadata may hold this machine's paths.
     onnxscript.ir.passes.common.ClearMetadataAndDocStringPass()(program.model)
     return program.model_proto
 
