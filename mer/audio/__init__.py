@@ -3,8 +3,8 @@
 from mer.audio.decoding import AudioFile
 from mer.audio.finding import EXTENSIONS, find_audio, is_litter
 from mer.audio.limits import LONGEST_SECONDS, SHORTEST_SECONDS, AudioError
-from mer.audio.silence import SILENCE, silent_steps, without_silence
-from mer.audio.waveform import decode, join, stream, stream_array, stream_blocks, stream_file
+from mer.audio.silence import SILENCE, silent_steps, sounding, without_silence
+from mer.audio.waveform import decode, join, stream, stream_array, stream_blocks, stream_file, within_limit
 
 __all__ = [
     "EXTENSIONS",
@@ -18,9 +18,11 @@ __all__ = [
     "is_litter",
     "join",
     "silent_steps",
+    "sounding",
     "stream",
     "stream_array",
     "stream_blocks",
     "stream_file",
+    "within_limit",
     "without_silence",
 ]

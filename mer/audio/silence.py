@@ -1,5 +1,7 @@
 """Finding and cutting silence."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from mer.audio.limits import SHORTEST_SECONDS
@@ -17,20 +19,36 @@ def silent_steps(audio: np.ndarray, sample_rate: int) -> np.ndarray:
 
 def without_silence(audio: np.ndarray, sample_rate: int) -> np.ndarray:
     """The clip without the silence at its ends and without silent gaps of a second or more. It may be a view."""
+    kept = list(sounding([audio], sample_rate)) or [audio]
+    return np.concatenate(kept) if len(kept) > 1 else kept[0]
+
+
+def sounding(blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator[np.ndarray]:
+    """`without_silence` for a stream, but one that is all silent gives nothing."""
+    # The latest sound, which has been given, and enough of the silence since to tell whether that is a gap.
+    tail, given = np.zeros(0, np.float32), 0
+    for block in blocks:
+        audio, old = (np.concatenate([tail, block]), 1) if given else (block, 0)
+        for start, end in _spans(audio, sample_rate):
+            tail = audio[end - 1 : end + sample_rate]
+            if len(new := audio[max(start, old) : end]):
+                given += len(new)
+                yield new
+    if 0 < given < (shortest := round(SHORTEST_SECONDS * sample_rate)):
+        yield np.zeros(shortest - given, tail.dtype)
+
+
+def _spans(audio: np.ndarray, sample_rate: int) -> list[tuple[int, int]]:
+    """The start and end of each stretch of sound between gaps."""
     # Silence of a second holds a whole block, so only the blocks beside a silent one need a closer look.
     size = sample_rate // 2
     edges = np.arange(0, len(audio), size)
     heard = (np.maximum.reduceat(audio, edges) >= SILENCE) | (np.minimum.reduceat(audio, edges) <= -SILENCE)
-    spans: list[list[int]] = []
+    spans: list[tuple[int, int]] = []
     for first, after in np.flatnonzero(np.diff(heard, prepend=False, append=False)).reshape(-1, 2) * size:
         start = first + np.flatnonzero(np.abs(audio[first : first + size]) >= SILENCE)[0]
         end = after - size + np.flatnonzero(np.abs(audio[after - size : after]) >= SILENCE)[-1] + 1
         if spans and start - spans[-1][1] < sample_rate:
             start = spans.pop()[0]
-        spans.append([start, end])
-    if not spans:
-        return audio
-    kept = [audio[start:end] for start, end in spans]
-    if (lacking := round(SHORTEST_SECONDS * sample_rate) - sum(map(len, kept))) > 0:
-        kept.append(np.zeros(lacking, audio.dtype))
-    return np.concatenate(kept) if len(kept) > 1 else kept[0]
+        spans.append((start, end))
+    return spans

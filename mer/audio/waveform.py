@@ -24,13 +24,16 @@ def decode(path: Path, sample_rate: int) -> np.ndarray:
 
 def join(blocks: Iterable[np.ndarray], sample_rate: int) -> np.ndarray:
     """A stream's blocks as one array."""
-    parts, samples = [], 0
+    return np.concatenate(list(within_limit(blocks, sample_rate)))
+
+
+def within_limit(blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator[np.ndarray]:
+    """The same stream, which fails if it grows too long to be held in memory."""
+    samples = 0
     for block in blocks:
-        parts.append(block)
-        samples += len(block)
-        if samples > LONGEST_SECONDS * sample_rate:
+        if (samples := samples + len(block)) > LONGEST_SECONDS * sample_rate:
             raise AudioError(f"longer than the limit of {LONGEST_SECONDS // 60} minutes; cut it into parts")
-    return np.concatenate(parts)
+        yield block
 
 
 def stream(path: Path, sample_rate: int) -> Iterator[np.ndarray]:

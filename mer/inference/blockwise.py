@@ -1,7 +1,8 @@
-"""CBA taken apart, so that its spectra can be computed block by block, in little memory and on several cores."""
+"""CBA taken apart, so that its spectra can be computed block by block, in little memory and while it is decoded."""
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from mer.inference.engine import TorchEngine
@@ -12,14 +13,12 @@ from mer.nn.descriptors import Descriptors
 from mer.nn.frontends import FftGammatonegram, FftMelSpectrogram, Spectrogram
 from mer.nn.images import TileColumns
 from mer.nn.layers import full_mask
+from mer.nn.past import Carrying
 from mer.steps import STEP_SECONDS
-
-_DESCRIPTORS_REACH = 20
-"""The earlier steps that a step's descriptors hear."""
 
 
 class Piece(NamedTuple):
-    """A module of the waveform whose frames each hear only the audio near them."""
+    """A module of the waveform that carries its past, or whose frames each hear only the audio near them."""
 
     module: nn.Module
     blocks: Blocks
@@ -52,7 +51,8 @@ def _take_pieces(features: nn.ModuleDict, sample_rate: int) -> dict[str, Piece]:
     pieces = {}
     for name, feature in list(features.items()):
         if isinstance(feature, Descriptors):
-            pieces[name] = Piece(feature, Blocks(1, round(sample_rate * STEP_SECONDS), _DESCRIPTORS_REACH, 0))
+            hop = round(sample_rate * STEP_SECONDS)
+            pieces[name] = Piece(Carrying(feature, torch.zeros(1, hop)), Blocks(1, hop, 0, 0))
             features[name] = nn.Identity()
         # Unless the clip is squeezed, it is the backbone whose memory grows with the length.
         elif isinstance(feature, TileColumns) and feature.tiler.squeeze:

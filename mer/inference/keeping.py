@@ -32,6 +32,7 @@ from mer.inference.packaged import REGRESSION, STEPS
 from mer.inference.recurrent import replace_recurrent
 from mer.inference.runtime import INPUT, OUTPUT
 from mer.nn.layers import full_mask
+from mer.nn.past import Carrying
 from mer.paths import PACKAGED
 
 
@@ -51,7 +52,7 @@ def keep(folder: Path, trust_code: bool = False) -> float:
             graphs = _trace(rest, card)
         for name, module in _modules(rest).items():
             export.simplify(_filled(graphs[name], module), scratch / name)
-        gap = export.check(map(KeptEngine(scratch).run, probes), expected, card)
+        gap = export.check(map(KeptEngine(scratch).run, ([audio] for audio in probes)), expected, card)
         drop_graphs(folder)
         for name in _modules(rest):
             (scratch / name).replace(folder / name)
@@ -80,12 +81,19 @@ def _trace(rest: Rest, card: Card) -> dict[str, onnx.ModelProto]:
     """Each file's graph without the tensors of its module."""
     graphs, examples, axes = {}, {INPUT: export.example(card.spec)}, {INPUT: {1: "samples"}}
     for name, (module, blocks) in rest.pieces.items():
-        graph = export.as_graph(module, {INPUT: examples[INPUT]}, [OUTPUT], (axes[INPUT],), fold=False)
+        given, outputs, free = {INPUT: examples[INPUT]}, [OUTPUT], [axes[INPUT]]
+        if isinstance(module, Carrying):
+            given["past"], outputs, free = module.start(), [OUTPUT, "next_past"], [axes[INPUT], {}]
+        graph, output = (
+            export.as_graph(module, given, outputs, tuple(free), fold=False),
+            module(*given.values()),
+        )
         onnx.helper.set_model_props(graph, {"blocks": json.dumps(blocks)})
         graphs[piece_name(name)] = graph
-        examples[name], axes[name] = module(examples[INPUT]), {blocks.axis: f"{name}_frames"}
-    given, free = {name: examples[name] for name in rest.inputs}, tuple(axes[name] for name in rest.inputs)
-    graphs[GRAPH] = export.as_graph(rest, given, [OUTPUT], (free,), fold=False)
+        examples[name] = output[0] if isinstance(module, Carrying) else output
+        axes[name] = {blocks.axis: f"{name}_frames"}
+    given, free = {name: examples[name] for name in rest.inputs}, [axes[name] for name in rest.inputs]
+    graphs[GRAPH] = export.as_graph(rest, given, [OUTPUT], (tuple(free),), fold=False)
     for name, module in _modules(rest).items():
         graph, tensors = graphs[name].graph, _tensors(module)
         for weight in graph.initializer:
@@ -121,7 +129,7 @@ def _keep_adapted(folder: Path, card: Card, engine: TorchEngine) -> float:
             shutil.copyfile(PACKAGED / name, graphs / name)
         # This fails if the model's features are another release's.
         probe = export.probes(card.spec, trimmed=False)[-1]
-        gap = export.check([open_adapted(graphs)(probe)], [engine.run(probe)], card)
+        gap = export.check([open_adapted(graphs)([probe])], [engine.run(probe)], card)
         drop_graphs(folder)
         graphs.replace(folder / ADAPTED)
     return gap

@@ -1,32 +1,36 @@
 """The ONNX that a model's folder may keep beside its weights, so that predicting with it imports no torch."""
 
 import json
-import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, tee
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from onnxruntime import InferenceSession
 
 from mer.inference.packaged import PackagedEngine
-from mer.inference.runtime import INPUT, OnnxEngine, open_graph
+from mer.inference.runtime import INPUT, OnnxEngine, carrying, open_graph
+from mer.inference.streaming import as_one, overlapping
+from mer.messages import MerError
 
 GRAPH = "graph.onnx"
 """Gives the output. It takes the waveform, or what the graphs that `piece_name` names make of it."""
+DESCRIPTORS, IMAGE = "descriptors", "image"
+"""The features of CBA that may have a graph of their own."""
 ADAPTED, HEAD = "adapted", "head.onnx"
 """A folder with the packaged model's graphs, and the graph that follows them."""
 ADAPTED_CLASS = "mer.nn.adapted.Adapted"
 
 _LONGEST_SECONDS = 420
 """A graph of the waveform holds all of its spectra at once, where torch takes them block by block."""
-_BLOCK_SAMPLES, _BLOCK_MARGINS = 1 << 16, 4
-"""A block is short enough to stay in the processor's cache, unless its margins would then be much of it."""
-_THREADS = min(4, os.cpu_count() or 1)
+_BLOCK_SAMPLES, _FEWEST_FRAMES = 1 << 16, 32
+"""A block is short enough to stay in the processor's cache, but long enough to be worth a call."""
 
-Run = Callable[[np.ndarray, bool], np.ndarray]
-"""From a waveform, and whether several cores may work on it, to a model's output."""
+Run = Callable[[Iterable[np.ndarray], bool], np.ndarray]
+"""From a waveform in blocks, and whether several cores may work on it, to a model's output."""
 
 
 class Blocks(NamedTuple):
@@ -36,6 +40,7 @@ class Blocks(NamedTuple):
         axis: The output's time axis.
         hop: Samples from one frame to the next.
         before: How many earlier frames' audio a frame hears, and `after` how many later ones'.
+            A graph that carries its past needs none.
     """
 
     axis: int
@@ -43,44 +48,54 @@ class Blocks(NamedTuple):
     before: int
     after: int
 
-    def cut(self, audio: np.ndarray) -> Iterator[tuple[np.ndarray, slice]]:
-        """Overlapping blocks, and which of each one's frames are new."""
-        size = max(_BLOCK_SAMPLES // self.hop, _BLOCK_MARGINS * (self.before + self.after))
-        starts = range(0, max(1, len(audio) // self.hop - self.after), size)
-        for start in starts:
-            first = max(0, start - self.before)
-            if start == starts[-1]:
-                yield audio[first * self.hop :], slice(start - first, None)
-            else:
-                end = start + size
-                yield (
-                    audio[first * self.hop : (end + self.after) * self.hop],
-                    slice(start - first, end - first),
-                )
+    def cut(self, audio: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, slice]]:
+        """A stream as overlapping blocks, and which of each one's frames are new."""
+        size = max(_BLOCK_SAMPLES // self.hop, _FEWEST_FRAMES)
+        cuts = overlapping(audio, size, (self.before, self.after), self.hop)
+        # Less than half a step at the end counts for nothing.
+        return (cut for number, cut in enumerate(cuts) if not number or 2 * len(cut[0]) >= self.hop)
 
 
 class KeptEngine:
     """A folder's `GRAPH` with its pieces."""
 
     def __init__(self, folder: Path) -> None:
-        self._graph = open_graph(folder / GRAPH)
+        paths = {name: folder / piece_name(name) for name in (DESCRIPTORS, IMAGE)}
+        self._pieces = {
+            name: open_graph(path, optimise=False) for name, path in paths.items() if path.exists()
+        }
+        # Behind the image's piece, the backbone sees just one small picture.
+        self._graph = open_graph(folder / GRAPH, optimise=IMAGE not in self._pieces)
         self.inputs = [given.name for given in self._graph.get_inputs()]
-        self._pieces = {name: OnnxEngine(folder / piece_name(name)) for name in self.inputs if name != INPUT}
+        if lacking := set(self.inputs) - {INPUT, *self._pieces}:
+            raise MerError(f"{folder / piece_name(min(lacking))} is missing; `mer export` writes it again.")
 
-    def run(self, audio: np.ndarray, threaded: bool = False) -> np.ndarray:
-        with ThreadPoolExecutor(_THREADS if threaded else 1) as threads:
-            given = {name: _in_blocks(piece, audio, threads) for name, piece in self._pieces.items()}
-        return self._graph.run(None, {name: given.get(name, audio[None]) for name in self.inputs})[0][0]
+    def run(self, audio: Iterable[np.ndarray], threaded: bool = False) -> np.ndarray:
+        """`threaded` gives the descriptors a core, while this one decodes the audio and makes the image."""
+        streams = dict(zip(self.inputs, tee(audio, len(self.inputs)), strict=True))
+        with ThreadPoolExecutor(1) as thread:
+            pending = {
+                name: _in_blocks(
+                    piece, streams[name], thread.map if threaded and name == DESCRIPTORS else map
+                )
+                for name, piece in self._pieces.items()
+            }
+            given = {name: pending[name]() for name in reversed(pending)}
+        if INPUT in streams:
+            given[INPUT] = as_one(streams[INPUT])[None]
+        return self._graph.run(None, given)[0][0]
 
 
-def _in_blocks(piece: OnnxEngine, audio: np.ndarray, threads: ThreadPoolExecutor) -> np.ndarray:
-    blocks = Blocks(*json.loads(piece.session.get_modelmeta().custom_metadata_map["blocks"]))
-
-    def new_frames(block: np.ndarray, new: slice) -> np.ndarray:
-        return piece.run(block)[None].swapaxes(0, blocks.axis)[new]
-
-    frames = threads.map(new_frames, *zip(*blocks.cut(audio), strict=True))
-    return np.concatenate(list(frames)).swapaxes(0, blocks.axis)
+def _in_blocks(
+    piece: InferenceSession, audio: Iterable[np.ndarray], each: Callable
+) -> Callable[[], np.ndarray]:
+    """Hand the blocks to `each`, which works as `map`. The function that it returns waits for the result."""
+    blocks, advance = (
+        Blocks(*json.loads(piece.get_modelmeta().custom_metadata_map["blocks"])),
+        carrying(piece),
+    )
+    frames = each(lambda cut: advance(cut[0][None]).swapaxes(0, blocks.axis)[cut[1]], blocks.cut(audio))
+    return lambda: np.concatenate(list(frames)).swapaxes(0, blocks.axis)
 
 
 def piece_name(feature: str) -> str:
@@ -98,18 +113,31 @@ def open_kept(folder: Path, sample_rate: int, in_torch: Run) -> Run:
         if (folder / ADAPTED / HEAD).is_file():
             return open_adapted(folder / ADAPTED)
         engine = KeptEngine(folder)
-        longest = _LONGEST_SECONDS * sample_rate if INPUT in engine.inputs else np.inf
-        return lambda audio, threaded: (engine.run if len(audio) <= longest else in_torch)(audio, threaded)
+
+        def whole(blocks: Iterable[np.ndarray], threaded: bool) -> np.ndarray:
+            audio = as_one(blocks)
+            return (engine.run if len(audio) <= _LONGEST_SECONDS * sample_rate else in_torch)(
+                [audio], threaded
+            )
+
+        return whole if INPUT in engine.inputs else engine.run
 
     thread = ThreadPoolExecutor(1)
     loading = thread.submit(load)
     thread.shutdown(wait=False)
-    return lambda audio, threaded: loading.result()(audio, threaded)
+
+    def run(blocks: Iterable[np.ndarray], threaded: bool) -> np.ndarray:
+        stream, early = iter(blocks), []
+        while not loading.done() and (block := next(stream, None)) is not None:
+            early.append(block)
+        return loading.result()(chain(early, stream), threaded)
+
+    return run
 
 
 def open_adapted(folder: Path) -> Callable[..., np.ndarray]:
     packaged, head = PackagedEngine(folder), OnnxEngine(folder / HEAD)
-    return lambda audio, threaded=False: head.run(packaged.ratings_and_features([audio]))
+    return lambda audio, threaded=False: head.run(packaged.ratings_and_features(audio, threaded))
 
 
 def drop_graphs(folder: Path) -> None:

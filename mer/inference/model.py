@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -20,7 +21,7 @@ from mer.inference.outputs import as_prediction
 from mer.inference.packaged import SAMPLE_RATE, STEPS, PackagedEngine
 from mer.inference.prediction import Prediction
 from mer.inference.spans import first_blocks, hear_spans
-from mer.inference.streaming import stream_curve
+from mer.inference.streaming import as_one, stream_curve
 from mer.messages import MerError, needing_train
 from mer.paths import PACKAGED
 from mer.steps import STEP_SECONDS
@@ -188,8 +189,8 @@ class Model:
 
     @cached_property
     def _run(self) -> Run:
-        def in_torch(samples: np.ndarray, threaded: bool) -> np.ndarray:
-            return self._torch.run(samples)
+        def in_torch(blocks: Iterable[np.ndarray], threaded: bool) -> np.ndarray:
+            return self._torch.run(as_one(blocks))
 
         return open_kept(self._folder, self.spec.sample_rate, in_torch) if self._kept else in_torch
 
@@ -249,11 +250,15 @@ class Model:
         elif self.spec.over_time:
             rows = stream_curve(self._finite, blocks(), rate, self.card.reach)
         elif decoded:
-            rows, samples = self._finite(decoded.sound)[None], decoded.samples
+            rows, samples = self._finite([decoded.sound])[None], decoded.samples
         else:
             self._run  # noqa: B018  Kept graphs load while the audio is decoded.
-            clip = audio.without_silence(audio.join(blocks(), rate), rate)
-            rows = self._finite(clip, threaded)[None] if sounds else np.full((1, self.spec.outputs), np.nan)
+            clip, rows = (
+                audio.sounding(audio.within_limit(blocks(), rate), rate),
+                np.full((1, self.spec.outputs), np.nan),
+            )
+            if first := list(islice(clip, 1)):
+                rows = self._finite(chain(first, clip), threaded)[None]
         return self._as_prediction(name, listen, rows, samples, sounds)
 
     def _as_prediction(
@@ -265,8 +270,8 @@ class Model:
         )
         return replace(as_prediction(self.card, name, seconds, rows, listen), no_music=no_music)
 
-    def _finite(self, samples: np.ndarray, threaded: bool = False) -> np.ndarray:
-        values = self._run(samples, threaded)
+    def _finite(self, blocks: Iterable[np.ndarray], threaded: bool = False) -> np.ndarray:
+        values = self._run(blocks, threaded)
         if not np.isfinite(values).all():
             raise AudioError("the model gives no finite result for it")
         return values

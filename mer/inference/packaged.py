@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mer.audio import silent_steps
-from mer.inference.runtime import open_graph
+from mer.inference.runtime import carrying, open_graph
 from mer.inference.streaming import overlapping, whole_steps
 
 STEPS, REGRESSION = "steps.onnx", "regression.onnx"
@@ -58,9 +58,9 @@ class PackagedEngine:
             music.append(np.isfinite(_rated(features, curve)[:, 0]))
         return np.concatenate(vectors), np.concatenate(music)
 
-    def ratings_and_features(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
+    def ratings_and_features(self, blocks: Iterable[np.ndarray], threaded: bool) -> np.ndarray:
         """What `mer.nn.adapted.PackagedFeatures` gives."""
-        chunks = self._chunks(self.features(blocks), "whole")
+        chunks = self._chunks(self.features(blocks, threaded), "whole")
         return np.concatenate([np.c_[curve[:, 1:3], features[:, :-1]] for features, curve in chunks])
 
     def causal_steps(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -73,19 +73,13 @@ class PackagedEngine:
 
     def _chunks(self, features: Iterable[np.ndarray], *outputs: str) -> Iterator[list[np.ndarray]]:
         """The features and the regression's `outputs` for each stretch of steps."""
-        for rows, new in overlapping(features, _CHUNK_STEPS, self._reach):
+        for rows, new in overlapping(features, _CHUNK_STEPS, (self._reach, self._reach)):
             yield [values[new] for values in (rows, *self._regress(rows, *outputs))]
 
     def _recording(self) -> Callable[[np.ndarray], np.ndarray]:
         """A function from each next block of a recording to its steps' features, and whether they are silent."""
-        past = np.zeros(self._steps.get_inputs()[1].shape, np.float32)
-
-        def advance(audio: np.ndarray) -> np.ndarray:
-            nonlocal past
-            features, past = self._steps.run(None, {"audio": audio, "past": past})
-            return np.column_stack([features, silent_steps(audio.ravel(), SAMPLE_RATE)])
-
-        return advance
+        advance = carrying(self._steps)
+        return lambda audio: np.column_stack([advance(audio), silent_steps(audio.ravel(), SAMPLE_RATE)])
 
     def _regress(self, features: np.ndarray, *outputs: str) -> list[np.ndarray]:
         return self._regression.run(outputs, {"features": features[:, :-1]})

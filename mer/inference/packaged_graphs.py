@@ -11,7 +11,7 @@ from mer.inference.export import as_graph, simplify
 from mer.inference.packaged import REGRESSION, STEPS
 from mer.nn.distilled import Distilled, DistilledFeatures
 from mer.nn.heads.moods import LEVEL_SPAN, WINDOW, Curves, MoodRegression
-from mer.nn.past import Past
+from mer.nn.past import Carrying
 from mer.steps import STEP_SECONDS
 
 _EXAMPLE_STEPS = 7
@@ -21,8 +21,8 @@ def write_graphs(network: Distilled, folder: Path) -> None:
     features = network.named_features["distilled"]
     assert isinstance(features, DistilledFeatures)
     audio = torch.randn(_EXAMPLE_STEPS, round(network.sample_rate * STEP_SECONDS)) / 10
-    steps = _Steps(features, audio)
-    example = {"audio": audio, "past": torch.zeros(sum(shape.numel() for shape in steps.shapes.values()))}
+    steps = _Steps(features, audio.reshape(1, -1))
+    example = {"audio": audio, "past": steps.start()}
     graph = as_graph(steps, example, ["features", "next_past"], ({0: "steps"}, None))
     onnx.helper.set_model_props(graph, {"columns": " ".join(features.columns)})
     _save_simplified(graph, folder / STEPS)
@@ -32,23 +32,12 @@ def write_graphs(network: Distilled, folder: Path) -> None:
     _save_simplified(graph, folder / REGRESSION)
 
 
-class _Steps(nn.Module):
-    """(steps, samples of a step) audio and the past, as one vector -> (steps, dim) features and the next past."""
-
-    def __init__(self, features: DistilledFeatures, example: Tensor) -> None:
-        super().__init__()
-        self.features = features
-        past: Past = {}
-        features.advance(example.reshape(1, -1), past)
-        self.shapes = {key: values.shape for key, values in past.items()}
+class _Steps(Carrying):
+    """Takes (steps, samples of a step) audio, and gives (steps, dim) features."""
 
     def forward(self, audio: Tensor, past: Tensor) -> tuple[Tensor, Tensor]:
-        parts = past.split([shape.numel() for shape in self.shapes.values()])
-        held = {
-            key: part.reshape(shape) for (key, shape), part in zip(self.shapes.items(), parts, strict=True)
-        }
-        values = self.features.advance(audio.reshape(1, -1), held)
-        return values[0], torch.cat([held[key].flatten() for key in self.shapes])
+        values, past = super().forward(audio.reshape(1, -1), past)
+        return values[0], past
 
 
 class _Regression(nn.Module):

@@ -12,7 +12,10 @@ CHUNK_STEPS = 200
 
 
 def stream_curve(
-    run: Callable[[np.ndarray], np.ndarray], blocks: Iterable[np.ndarray], sample_rate: int, reach: int | None
+    run: Callable[[list[np.ndarray]], np.ndarray],
+    blocks: Iterable[np.ndarray],
+    sample_rate: int,
+    reach: int | None,
 ) -> np.ndarray:
     """(steps, targets), NaN where silent.
 
@@ -22,32 +25,38 @@ def stream_curve(
     chunks = (
         [(join(blocks, sample_rate), slice(None))]
         if reach is None
-        else overlapping(blocks, CHUNK_STEPS, reach + 1, round(sample_rate * STEP_SECONDS))
+        else overlapping(blocks, CHUNK_STEPS, (reach + 1, reach + 1), round(sample_rate * STEP_SECONDS))
     )
     return np.concatenate(
         [
-            np.where(silent_steps(audio, sample_rate)[:, None], np.nan, run(audio))[new]
+            np.where(silent_steps(audio, sample_rate)[:, None], np.nan, run([audio]))[new]
             for audio, new in chunks
         ]
     )
 
 
 def overlapping(
-    blocks: Iterable[np.ndarray], steps: int, margin: int, hop: int = 1
+    blocks: Iterable[np.ndarray], steps: int, margins: tuple[int, int], hop: int = 1
 ) -> Iterator[tuple[np.ndarray, slice]]:
-    """Chunks of so many `steps` with their margins, and which of their steps are new. A step has `hop` rows."""
+    """Chunks of so many `steps` between two `margins`, and which of their steps are new. A step has `hop` rows."""
     parts: list[np.ndarray] = []
     held = before = 0
     for block in blocks:
         parts.append(block)
         held += len(block)
-        while held >= (size := (before + steps + margin) * hop):
-            rows, done = np.concatenate(parts), before + steps
+        while held >= (size := (before + steps + margins[1]) * hop):
+            rows, done = as_one(parts), before + steps
             yield rows[:size], slice(before, done)
-            before = min(margin, done)
-            parts = [rows[(done - before) * hop :].copy()]
+            before = min(margins[0], done)
+            parts = [rows[(done - before) * hop :]]
             held = len(parts[0])
-    yield np.concatenate(parts), slice(before, None)
+    yield as_one(parts), slice(before, None)
+
+
+def as_one(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """The blocks joined, without copying one that comes alone."""
+    parts = list(blocks)
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
 def whole_steps(

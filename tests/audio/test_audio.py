@@ -109,3 +109,6 @@ def test_silence_is_cut_as_a_look_at_every_sample_would(rate):
         expected = samples[[*kept, places[-1]]] if len(places) else samples
         lacking = max(0, round(rate / 10) - len(expected)) if len(places) else 0
         np.testing.assert_array_equal(audio.without_silence(samples, rate), np.pad(expected, (0, lacking)))
+        blocks = np.split(samples, np.unique(random.integers(1, count + 1, random.integers(20))))
+        streamed = np.concatenate([[], *audio.sounding(blocks, rate)])
+        np.testing.assert_array_equal(streamed, np.pad(expected, (0, lacking)) if len(places) else [])

@@ -7,21 +7,24 @@ import torch
 import yaml
 
 import mer as package
+from mer.audio import decode, without_silence
 from mer.callbacks import SaveModel
 from mer.callbacks.saving import keep_if_quick
 from mer.cli.recipes import find_config
 from mer.data.provenance import Provenance
-from mer.inference import export, keeping
+from mer.inference import export, kept
 from mer.inference.card import Card
 from mer.inference.engine import TorchEngine
 from mer.inference.kept import Blocks, drop_graphs, keeps_graphs
-from mer.inference.runtime import OnnxEngine
+from mer.inference.runtime import open_graph
 from mer.nn.cba import CBA
+from mer.nn.descriptors import Descriptors
 from mer.nn.heads.classifier import Classifier
+from mer.nn.images import Tiler
 from mer.targets import Ratings
-from tests.support import music
+from tests.support import music, write_wav
 
-RATE = 22050
+RATE, STEP = 22050, 11025
 
 
 @pytest.fixture(scope="module")
@@ -49,19 +52,43 @@ def test_a_fit_of_cba_keeps_graphs_that_give_what_torch_does_across_their_blocks
     assert np.abs(expected - engine.run(audio[: 20 * RATE] / 9)).max() > 0.01
     np.testing.assert_allclose(list(model.predict(audio, RATE).values.values()), expected, atol=1e-4)
     assert "_torch" not in vars(model)
-    for name, (module, blocks) in keeping._taken_apart(engine).pieces.items():
-        piece, whole = OnnxEngine(saved / f"graph-{name}.onnx"), module(torch.from_numpy(audio)[None])[0]
-        parts = [piece.run(block).swapaxes(0, blocks.axis - 1)[new] for block, new in blocks.cut(audio)]
-        assert len(parts) > 1
-        found = np.concatenate(parts).swapaxes(0, blocks.axis - 1)
-        np.testing.assert_allclose(found, piece.run(audio), atol=1e-4)
-        np.testing.assert_allclose(found, whole, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    "samples", [2205, 32 * STEP, 32 * STEP + STEP // 2, 32 * STEP + STEP // 2 + 1, 70 * STEP - 99]
+)
+@pytest.mark.parametrize("name", ["image", "descriptors"])
+def test_a_piece_gives_its_features_frames_wherever_the_last_block_ends(saved, name, samples):
+    audio = music(samples / RATE, 1, RATE) + np.random.default_rng(0).normal(0, 0.01, samples).astype("f4")
+    feature = (
+        Descriptors(RATE, ["all"])
+        if name == "descriptors"
+        else Tiler("mel", RATE, 128, True, False).spectrogram
+    )
+    found = kept._in_blocks(open_graph(saved / f"graph-{name}.onnx"), np.array_split(audio, 9), map)()
+    np.testing.assert_allclose(found, feature(torch.from_numpy(audio)[None]), atol=0.02)
+
+
+def test_a_file_with_gaps_is_rated_as_in_torch_on_one_core_or_more(saved, tmp_path):
+    gap = np.zeros(2 * RATE)
+    path = write_wav(tmp_path / "a.wav", np.r_[gap, music(19, 1, RATE), gap, music(17, 2, RATE), gap], RATE)
+    expected = TorchEngine(saved, Card.read(saved), False).run(without_silence(decode(path, RATE), RATE))
+    for jobs in (1, 2):
+        (found,) = package.load(saved).predict_each([path], jobs)
+        np.testing.assert_allclose(list(found.values.values()), expected, atol=1e-3)
+        assert found.seconds == 42
+
+
+def test_a_missing_piece_is_named(saved, tmp_path):
+    (shutil.copytree(saved, tmp_path / "model") / "graph-image.onnx").unlink()
+    with pytest.raises(package.MerError, match=r"graph-image\.onnx is missing"):
+        package.load(tmp_path / "model").predict(music(1), 16000)
 
 
 @pytest.mark.parametrize("samples", [1, 511, 65536, 65536 + 1023, 65536 + 1024, 65536 + 1536, 200_000])
 def test_blocks_give_each_frame_once(samples):
     audio = np.arange(samples)
-    firsts = [block[::512][new] for block, new in Blocks(2, 512, 2, 2).cut(audio)]
+    firsts = [block[::512][new] for block, new in Blocks(2, 512, 2, 2).cut(np.array_split(audio, 7))]
     np.testing.assert_array_equal(np.concatenate(firsts), audio[::512])
 
 

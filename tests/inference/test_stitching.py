@@ -35,10 +35,11 @@ def test_chunks_give_what_one_pass_does(seed, monkeypatch):
     monkeypatch.setattr(streaming, "CHUNK_STEPS", int(random.integers(1, 12)))
     reach, audio = int(random.integers(0, 6)), random.uniform(0.1, 1, random.integers(2, 600))
 
-    def run(samples):
+    def run(blocks):
+        (samples,) = blocks
         steps = count_steps(len(samples), rate)
         sums = np.pad(samples, (0, rate))[: steps * rate // 2].reshape(steps, -1).sum(1)
         return np.convolve(sums, np.ones(2 * reach + 1))[reach : reach + steps, None]
 
     blocks = np.split(audio, np.sort(random.integers(len(audio), size=6)))
-    np.testing.assert_allclose(streaming.stream_curve(run, blocks, rate, reach), run(audio))
+    np.testing.assert_allclose(streaming.stream_curve(run, blocks, rate, reach), run([audio]))

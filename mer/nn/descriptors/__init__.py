@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mer.messages import MerError, suggest
@@ -13,7 +12,8 @@ from mer.nn.descriptors.pitch import Pitch
 from mer.nn.descriptors.rhythm import Rhythm
 from mer.nn.descriptors.timbre import Timbre
 from mer.nn.descriptors.vibrato import Vibrato
-from mer.nn.spectra import in_float32
+from mer.nn.past import Past, with_past
+from mer.nn.spectra import in_float32, to_length
 from mer.steps import count_steps
 
 FAMILIES: dict[str, type[nn.Module]] = {
@@ -64,26 +64,25 @@ class Descriptors(Feature):
 
     @in_float32
     def forward(self, audio: Tensor) -> Tensor:
-        steps = count_steps(audio.shape[1], self.sample_rate)
         if torch.compiler.is_exporting():
-            return self._describe(audio, 0, steps, {})
+            return self.advance(audio, {})
+        steps, hop = count_steps(audio.shape[1], self.sample_rate), STEP_FRAMES * self.stft.hop
         block = CPU_BLOCK_STEPS if audio.device.type == "cpu" else GPU_BLOCK_STEPS
         results = []
-        for clips in audio.split(max(1, block // steps)):
-            past: dict[str, Tensor] = {}
-            starts = range(0, steps, block)
-            results.append(
-                torch.cat([self._describe(clips, i, min(i + block, steps), past) for i in starts], 1)
-            )
+        for clips in audio[:, : steps * hop].split(max(1, block // steps)):
+            past: Past = {}
+            results.append(torch.cat([self.advance(part, past) for part in clips.split(block * hop, 1)], 1))
         return torch.cat(results)
 
-    def _describe(self, audio: Tensor, start: int, stop: int, past: dict[str, Tensor]) -> Tensor:
-        """Steps `start` to `stop`."""
+    def advance(self, audio: Tensor, past: Past) -> Tensor:
+        """The steps that follow those that have left `past`. Only a recording's last may be incomplete."""
         size, hop = self.stft.size, self.stft.hop
-        first, last = start * STEP_FRAMES * hop + hop - size, stop * STEP_FRAMES * hop
-        ends = (torch.arange(start * STEP_FRAMES, stop * STEP_FRAMES, device=audio.device) + 1) * hop
-        whole = ((ends >= size) & (ends <= audio.shape[1])).float().reshape(1, -1, 1)
-        block = F.pad(audio, (-first, last - audio.shape[1]))
+        frames = count_steps(audio.shape[1], self.sample_rate) * STEP_FRAMES
+        ends = (torch.arange(frames, device=audio.device).reshape(1, -1, 1) + 1) * hop
+        # A frame is whole if the first and the last of the hops that it spans are.
+        heard, earlier = (ends <= audio.shape[1]).float(), (size - 1) // hop
+        whole = heard * with_past(past, "heard", heard, earlier)[:, :-earlier]
+        block = with_past(past, "audio", to_length(audio, frames * hop), size - hop)
         sound = Sound(self.stft, block, whole, past)
         return torch.cat([getattr(self.families[_GROUP_OF[name]], name)(sound) for name in self.names], 2)
 
