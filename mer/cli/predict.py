@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TextIO
 
 from mer.allocator import reuse_freed_memory
+from mer.cli.imports import import_for_good
 from mer.cli.options import Parser
 from mer.files import atomic, refuse_to_replace
 from mer.messages import MerError, log
@@ -55,6 +56,7 @@ def run(command: str, arguments: list[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
     if threads := 1 if options.live else options.jobs:
         limit_threads(threads)
+    import_for_good("mer.inference.model")
     ending = options.output.suffix[1:].lower() if options.output else ""
     options.format = options.format or (ending if ending in ("csv", "json") else "table")
     _check(options)
@@ -150,10 +152,11 @@ def _scan(options: Namespace) -> int:
 def _predict_files(options: Namespace) -> int:
     from mer.audio.finding import find_files
     from mer.cli.formats import WRITERS
-    from mer.library.rating import rate
-    from mer.library.scan import check_some
-    from mer.library.tag_formats import TakesNoTags
-    from mer.library.tags import check_taggable, note_untagged, write_tags
+    from mer.library.rating import check_some, rate
+
+    if options.write_tags:
+        from mer.library.tag_formats import TakesNoTags
+        from mer.library.tags import check_taggable, note_untagged, write_tags
 
     failures = rated = 0
     untagged: list[str] = []
@@ -176,20 +179,21 @@ def _predict_files(options: Namespace) -> int:
         for song in filter(None, songs):
             rated += 1
             _draw(song, options.plot)
-            try:
-                if options.write_tags:
+            if options.write_tags:
+                try:
                     write_tags(song)
-            except TakesNoTags:
-                untagged.append(str(song.file))
-            except MerError as error:
-                fail(error)
+                except TakesNoTags:
+                    untagged.append(str(song.file))
+                except MerError as error:
+                    fail(error)
             yield song
 
     with _output(options) as out, closing(rate(model, files, options.jobs, fail)) as songs:
         WRITERS[options.format](out, layout, [str(file) for file in files], predictions(songs))
         if options.output and not rated:
             raise MerError(f"No file could be read, so {options.output} is not written.")
-    note_untagged(untagged)
+    if options.write_tags:
+        note_untagged(untagged)
     return 1 if failures else 0
 
 

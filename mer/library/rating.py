@@ -7,9 +7,25 @@ from typing import TypeVar
 
 from mer.inference.model import Model
 from mer.inference.prediction import Prediction
-from mer.messages import MerError, log, progress
+from mer.messages import MerError, listing, log, progress
 
 T = TypeVar("T")
+
+
+def check_some(paths: Sequence[Path], files: Sequence[Path]) -> None:
+    """Refuse a scan that has nothing to rate."""
+    if all(map(_is_missing, files)):
+        cause = "no such file" if files else "no audio files in there"
+        raise MerError(f"{listing([str(path) for path in files or paths])}: {cause}.")
+
+
+def _is_missing(file: Path) -> bool:
+    """A file in a folder that may not be entered is not missing; reading it names that cause."""
+    try:
+        file.stat()
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return False
 
 
 def rate(
@@ -28,6 +44,10 @@ def rate(
 
 def with_bar(items: Iterable[T], description: str, total: int) -> Iterator[T]:
     """Counts files, and makes way for what the caller prints about each."""
+    if total == 1:
+        # A bar would never move, and takes a twentieth of one clip's time to import.
+        yield from items
+        return
     with progress(None, description, total) as bar:
         bar.unit, shown = "file", False
         for item in items:

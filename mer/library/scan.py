@@ -4,7 +4,7 @@ import csv
 import hashlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,9 +17,9 @@ from mer.library import tags
 from mer.library.containers import audio_digest
 from mer.library.earlier import Earlier, Reach, mount_point
 from mer.library.journal import Entry, Journal, locked, stamp
-from mer.library.rating import rate, with_bar
+from mer.library.rating import check_some, rate, with_bar
 from mer.library.tag_formats import TakesNoTags
-from mer.messages import MerError, listing, log
+from mer.messages import MerError, log
 
 
 @dataclass
@@ -95,13 +95,6 @@ def scan(
                 error.add_note("The work so far is kept, and the same command goes on with it.")
             raise
     return work.summary
-
-
-def check_some(paths: Sequence[Path], files: Sequence[Path]) -> None:
-    """Refuse a scan that has nothing to rate."""
-    if all(map(_is_missing, files)):
-        cause = "no such file" if files else "no audio files in there"
-        raise MerError(f"{listing([str(path) for path in files or paths])}: {cause}.")
 
 
 class _Scan:
@@ -291,12 +284,3 @@ def _has_stamp(path: str, expected: list[int]) -> bool:
 
 def _cause(error: OSError) -> str:
     return "no such file" if isinstance(error, FileNotFoundError) else f"it cannot be read ({error.strerror})"
-
-
-def _is_missing(file: Path) -> bool:
-    """A file in a folder that may not be entered is not missing; reading it names that cause."""
-    try:
-        file.stat()
-    except OSError as error:
-        return not isinstance(error, PermissionError)
-    return False
