@@ -1,8 +1,12 @@
 import functools
+import gc
 import os
 from pathlib import Path
 
 import pytest
+
+# With torch's million objects in the process, the default spends a fifteenth of the time on collecting.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

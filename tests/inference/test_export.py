@@ -35,11 +35,11 @@ def song(seconds, rate=RATE):
     return music(seconds, 5, rate) + np.random.default_rng(0).normal(0, 0.01, round(seconds * rate))
 
 
-# Descriptors take most of an export's time, so only one form has them all.
+# Descriptors take most of an export's time, and the signal layers' tests export them all.
 @pytest.mark.parametrize(
     ("command", "recipe"),
     [
-        ("crossval", ["cba", "--folds=3"]),
+        ("crossval", [*cba(descriptors=["mfcc"]), "--folds=2"]),
         (
             "fit",
             cba(finetune=True, squeeze=False, frontend="gammatone", attention="self", descriptors=["flux"]),

@@ -12,11 +12,12 @@ from mer.callbacks import SaveModel
 from mer.callbacks.saving import keep_if_quick
 from mer.cli.recipes import find_config
 from mer.data.provenance import Provenance
-from mer.inference import export, kept
+from mer.inference import export, keeping, kept
 from mer.inference.card import Card
 from mer.inference.engine import TorchEngine
 from mer.inference.kept import Blocks, drop_graphs, keeps_graphs
 from mer.inference.runtime import open_graph
+from mer.inference.weights import Member, save_model
 from mer.nn.cba import CBA
 from mer.nn.descriptors import Descriptors
 from mer.nn.heads.classifier import Classifier
@@ -77,6 +78,17 @@ def test_a_file_with_gaps_is_rated_as_in_torch_on_one_core_or_more(saved, tmp_pa
         (found,) = package.load(saved).predict_each([path], jobs)
         np.testing.assert_allclose(list(found.values.values()), expected, atol=1e-3)
         assert found.seconds == 42
+
+
+def test_a_cba_of_another_form_is_traced_and_carries_its_past(tmp_path):
+    network, audio = CBA(None, descriptors=("loudness",), layers=0), music(40, 1, RATE)
+    network.build(Ratings(RATE, ("valence",), ((1, 9),)))
+    save_model(tmp_path, Member(network, Classifier()), Provenance())
+    keeping.keep(tmp_path)
+    found = kept._in_blocks(open_graph(tmp_path / "graph-descriptors.onnx"), [audio], map)()
+    np.testing.assert_allclose(
+        found, Descriptors(RATE, ["loudness"])(torch.from_numpy(audio)[None]), atol=1e-3
+    )
 
 
 def test_a_missing_piece_is_named(saved, tmp_path):

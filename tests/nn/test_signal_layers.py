@@ -73,7 +73,8 @@ def test_only_parameters_are_saved(layer):
 
 
 @pytest.mark.parametrize("name", [name for name in LAYERS if name not in ALIKE_IN_ONNX])
-def test_the_documented_export_matches_at_any_batch_size_and_length(name, tmp_path):
+def test_the_documented_export_matches_at_any_batch_size_and_length(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.fx.config, "do_not_emit_stack_traces", True, raising=False)  # For speed.
     layer = LAYERS[name]().requires_grad_(False)
     torch.onnx.export(
         layer.eval(),

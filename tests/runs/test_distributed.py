@@ -13,6 +13,7 @@ from mer.runs.folder import RunFolder
 from tests.support import mer, predictions, scores, small
 
 MER = [sys.executable, "-m", "mer"]
+ON_TWO = ["--config=ddp", "--trainer.devices=2", "--data.batch_size=3"]
 
 
 def assert_same_results(ours, theirs):
@@ -43,16 +44,29 @@ def score_alone(run, folder, *options):
     return folder
 
 
-@pytest.mark.parametrize("recipe", ["cba", "enmi", "enmi_audio", "sa_bilstm"])
-def test_two_processes_write_one_run_whose_scores_one_process_repeats(data, in_tmp, recipe):
-    options = [*small(recipe, data), "--config=ddp", "--trainer.devices=2", "--data.batch_size=3"]
+def test_two_processes_write_one_run_whose_scores_one_process_repeats(data, in_tmp):
     cold = os.environ | {"MER_CACHE": str(in_tmp / "cache")}
-    done = subprocess.run([*MER, "fit", *options], env=cold, capture_output=True, text=True, timeout=300)
+    command = [*MER, "fit", *small("cba", data), *ON_TWO]
+    done = subprocess.run(command, env=cold, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Report:") == 1
     assert "Warning" not in done.stderr
     (run,) = (in_tmp / "runs").iterdir()
     assert_same_results(score_alone(run, in_tmp / "alone", "--data.batch_size=1"), run)
+
+
+def test_the_other_recipes_do_so_too(data, in_tmp):
+    """They share one pair of processes, whose imports take longer than a fit."""
+    recipes = ["enmi", "enmi_audio", "sa_bilstm"]
+    fits = [["fit", *small(recipe, data), *ON_TWO, f"--run_dir={recipe}"] for recipe in recipes]
+    (in_tmp / "fits.py").write_text(f"from mer.cli.main import main\nassert not any(map(main, {fits}))")
+    cold = os.environ | {"MER_CACHE": str(in_tmp / "cache")}
+    done = subprocess.run([*torchrun(), "fits.py"], env=cold, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Report:") == len(recipes)
+    assert "Warning" not in done.stderr
+    for run in (in_tmp / recipe for recipe in recipes):
+        assert_same_results(score_alone(run, in_tmp / f"{run.name} alone", "--data.batch_size=1"), run)
 
 
 def test_two_processes_score_a_checkpoint_as_one_did(trained, tmp_path):
@@ -74,6 +88,16 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def torchrun():
+    return [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        f"--master-port={free_port()}",
+    ]
 
 
 def test_two_nodes_under_torchrun_cross_validate(data, in_tmp):
@@ -130,15 +154,8 @@ def test_ranks_share_the_embedding_and_the_scoring(trained, in_tmp):
     run = trained("sa_bilstm")
     (in_tmp / "counter.py").write_text(COUNTER)
     options = ["--config", run / "config.yaml", "--ckpt_path", run / "checkpoints" / "last.ckpt"]
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        f"--master-port={free_port()}",
-    ]
     subprocess.run(
-        [*launch, "counter.py", "test", *options, "--trainer.devices=2", "--run_dir=two"], check=True
+        [*torchrun(), "counter.py", "test", *options, "--trainer.devices=2", "--run_dir=two"], check=True
     )
     assert mer("test", *options, "--run_dir=one") == 0
     assert_same_results(in_tmp / "two", in_tmp / "one")
