@@ -121,6 +121,8 @@ def _load(options: Namespace) -> tuple[Model, Layout]:
     if options.model:
         reuse_freed_memory()
     model = Model(options.model, options.device, options.trust_code)
+    if options.live:
+        model.stream([], model.spec.sample_rate)  # It refuses a model that cannot rate live audio.
     layout = Layout.of(
         model, curve=options.curve or options.live, moods=options.moods, intervals=options.intervals
     )

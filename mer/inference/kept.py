@@ -68,7 +68,7 @@ class KeptEngine:
         self._graph = open_graph(folder / GRAPH, optimise=IMAGE not in self._pieces)
         self.inputs = [given.name for given in self._graph.get_inputs()]
         if lacking := set(self.inputs) - {INPUT, *self._pieces}:
-            raise MerError(f"{folder / piece_name(min(lacking))} is missing; `mer export` writes it again.")
+            raise MerError(f"{folder / piece_name(min(lacking))} is missing.")
 
     def run(self, audio: Iterable[np.ndarray], threaded: bool = False) -> np.ndarray:
         """`threaded` gives the descriptors a core, while this one decodes the audio and makes the image."""
@@ -90,10 +90,8 @@ def _in_blocks(
     piece: InferenceSession, audio: Iterable[np.ndarray], each: Callable
 ) -> Callable[[], np.ndarray]:
     """Hand the blocks to `each`, which works as `map`. The function that it returns waits for the result."""
-    blocks, advance = (
-        Blocks(*json.loads(piece.get_modelmeta().custom_metadata_map["blocks"])),
-        carrying(piece),
-    )
+    blocks = Blocks(*json.loads(piece.get_modelmeta().custom_metadata_map["blocks"]))
+    advance = carrying(piece)
     frames = each(lambda cut: advance(cut[0][None]).swapaxes(0, blocks.axis)[cut[1]], blocks.cut(audio))
     return lambda: np.concatenate(list(frames)).swapaxes(0, blocks.axis)
 
@@ -110,15 +108,17 @@ def open_kept(folder: Path, sample_rate: int, in_torch: Run) -> Run:
     """It returns at once, and the graphs load while the caller decodes its audio."""
 
     def load() -> Run:
-        if (folder / ADAPTED / HEAD).is_file():
-            return open_adapted(folder / ADAPTED)
-        engine = KeptEngine(folder)
+        try:
+            if (folder / ADAPTED / HEAD).is_file():
+                return open_adapted(folder / ADAPTED)
+            engine = KeptEngine(folder)
+        except MerError as error:
+            raise MerError(f"{error} `mer export {folder}` writes the model's graphs again.") from error
 
         def whole(blocks: Iterable[np.ndarray], threaded: bool) -> np.ndarray:
             audio = as_one(blocks)
-            return (engine.run if len(audio) <= _LONGEST_SECONDS * sample_rate else in_torch)(
-                [audio], threaded
-            )
+            short = len(audio) <= _LONGEST_SECONDS * sample_rate
+            return (engine.run if short else in_torch)([audio], threaded)
 
         return whole if INPUT in engine.inputs else engine.run
 

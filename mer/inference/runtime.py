@@ -17,6 +17,8 @@ def open_graph(path: Path, few_lengths: bool = False, optimise: bool = True) -> 
     Args:
         optimise: Fit the graph to this processor. That speeds up convolutions, but takes a tenth of a second.
     """
+    if not path.is_file():
+        raise MerError(f"{path} is missing.")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3

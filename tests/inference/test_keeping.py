@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,7 +24,7 @@ from mer.nn.descriptors import Descriptors
 from mer.nn.heads.classifier import Classifier
 from mer.nn.images import Tiler
 from mer.targets import Ratings
-from tests.support import music, write_wav
+from tests.support import mer, music, write_wav
 
 RATE, STEP = 22050, 11025
 
@@ -91,10 +92,16 @@ def test_a_cba_of_another_form_is_traced_and_carries_its_past(tmp_path):
     )
 
 
-def test_a_missing_piece_is_named(saved, tmp_path):
-    (shutil.copytree(saved, tmp_path / "model") / "graph-image.onnx").unlink()
-    with pytest.raises(package.MerError, match=r"graph-image\.onnx is missing"):
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"cut")])
+def test_a_lost_piece_is_named_with_the_remedy(saved, tmp_path, damage):
+    damage(shutil.copytree(saved, tmp_path / "model") / "graph-image.onnx")
+    with pytest.raises(package.MerError, match=r"graph-image\.onnx (is missing|cannot be run).*`mer export "):
         package.load(tmp_path / "model").predict(music(1), 16000)
+
+
+def test_live_audio_is_refused_without_advice_that_would_not_help(saved, capsys):
+    assert mer("predict", "-", "--live", "--model", saved) == 1
+    assert "Only the packaged model rates live audio" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("samples", [1, 511, 65536, 65536 + 1023, 65536 + 1024, 65536 + 1536, 200_000])
