@@ -17,7 +17,7 @@ from mer.inference import export, keeping, kept
 from mer.inference.card import Card
 from mer.inference.engine import TorchEngine
 from mer.inference.kept import Blocks, drop_graphs, keeps_graphs
-from mer.inference.runtime import open_graph
+from mer.inference.runtime import carrying, open_graph
 from mer.inference.weights import Member, save_model
 from mer.nn.cba import CBA
 from mer.nn.descriptors import Descriptors
@@ -54,6 +54,11 @@ def test_a_fit_of_cba_keeps_graphs_that_give_what_torch_does_across_their_blocks
     assert np.abs(expected - engine.run(audio[: 20 * RATE] / 9)).max() > 0.01
     np.testing.assert_allclose(list(model.predict(audio, RATE).values.values()), expected, atol=1e-4)
     assert "_torch" not in vars(model)
+    for name, (_, blocks) in keeping._taken_apart(engine).pieces.items():
+        piece = open_graph(saved / f"graph-{name}.onnx")
+        assert len(list(blocks.cut([audio]))) > 1
+        found = kept._in_blocks(piece, [audio], map)()
+        np.testing.assert_allclose(found, carrying(piece)(audio[None]), atol=1e-4)
 
 
 @pytest.mark.parametrize(
