@@ -4,7 +4,16 @@ from mer.audio.decoding import AudioFile
 from mer.audio.finding import EXTENSIONS, find_audio, is_litter
 from mer.audio.limits import LONGEST_SECONDS, SHORTEST_SECONDS, AudioError
 from mer.audio.silence import SILENCE, silent_steps, sounding, without_silence
-from mer.audio.waveform import decode, join, stream, stream_array, stream_blocks, stream_file, within_limit
+from mer.audio.waveform import (
+    as_one,
+    decode,
+    join,
+    stream,
+    stream_array,
+    stream_blocks,
+    stream_file,
+    within_limit,
+)
 
 __all__ = [
     "EXTENSIONS",
@@ -13,6 +22,7 @@ __all__ = [
     "SILENCE",
     "AudioError",
     "AudioFile",
+    "as_one",
     "decode",
     "find_audio",
     "is_litter",

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from mer.audio.limits import SHORTEST_SECONDS
+from mer.audio.waveform import as_one
 from mer.steps import STEP_SECONDS, count_steps
 
 SILENCE = 1e-4
@@ -19,8 +20,7 @@ def silent_steps(audio: np.ndarray, sample_rate: int) -> np.ndarray:
 
 def without_silence(audio: np.ndarray, sample_rate: int) -> np.ndarray:
     """The clip without the silence at its ends and without silent gaps of a second or more. It may be a view."""
-    kept = list(sounding([audio], sample_rate)) or [audio]
-    return np.concatenate(kept) if len(kept) > 1 else kept[0]
+    return as_one(list(sounding([audio], sample_rate)) or [audio])
 
 
 def sounding(blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator[np.ndarray]:

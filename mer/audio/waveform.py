@@ -27,6 +27,12 @@ def join(blocks: Iterable[np.ndarray], sample_rate: int) -> np.ndarray:
     return np.concatenate(list(within_limit(blocks, sample_rate)))
 
 
+def as_one(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """The blocks joined, without copying one that comes alone."""
+    parts = list(blocks)
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+
 def within_limit(blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator[np.ndarray]:
     """The same stream, which fails if it grows too long to be held in memory."""
     samples = 0

@@ -84,12 +84,10 @@ def _trace(rest: Rest, card: Card) -> dict[str, onnx.ModelProto]:
         given, outputs, free = {INPUT: examples[INPUT]}, [OUTPUT], [axes[INPUT]]
         if isinstance(module, Carrying):
             given["past"], outputs, free = module.start(), [OUTPUT, "next_past"], [axes[INPUT], {}]
-        graph, output = (
-            export.as_graph(module, given, outputs, tuple(free), fold=False),
-            module(*given.values()),
-        )
+        graph = export.as_graph(module, given, outputs, tuple(free), fold=False)
         onnx.helper.set_model_props(graph, {"blocks": json.dumps(blocks)})
         graphs[piece_name(name)] = graph
+        output = module(*given.values())
         examples[name] = output[0] if isinstance(module, Carrying) else output
         axes[name] = {blocks.axis: f"{name}_frames"}
     given, free = {name: examples[name] for name in rest.inputs}, [axes[name] for name in rest.inputs]

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from onnxruntime import InferenceSession
 
+from mer.audio import as_one
 from mer.inference.packaged import PackagedEngine
 from mer.inference.runtime import INPUT, OnnxEngine, carrying, open_graph
-from mer.inference.streaming import as_one, overlapping
+from mer.inference.streaming import overlapping
 from mer.messages import MerError
 
 GRAPH = "graph.onnx"

@@ -21,7 +21,7 @@ from mer.inference.outputs import as_prediction
 from mer.inference.packaged import SAMPLE_RATE, STEPS, PackagedEngine
 from mer.inference.prediction import Prediction
 from mer.inference.spans import first_blocks, hear_spans
-from mer.inference.streaming import as_one, stream_curve
+from mer.inference.streaming import stream_curve
 from mer.messages import MerError, needing_train
 from mer.paths import PACKAGED
 from mer.steps import STEP_SECONDS
@@ -190,7 +190,7 @@ class Model:
     @cached_property
     def _run(self) -> Run:
         def in_torch(blocks: Iterable[np.ndarray], threaded: bool) -> np.ndarray:
-            return self._torch.run(as_one(blocks))
+            return self._torch.run(audio.as_one(blocks))
 
         return open_kept(self._folder, self.spec.sample_rate, in_torch) if self._kept else in_torch
 
@@ -253,12 +253,11 @@ class Model:
             rows, samples = self._finite([decoded.sound])[None], decoded.samples
         else:
             self._run  # noqa: B018  Kept graphs load while the audio is decoded.
-            clip, rows = (
-                audio.sounding(audio.within_limit(blocks(), rate), rate),
-                np.full((1, self.spec.outputs), np.nan),
-            )
+            clip = audio.sounding(audio.within_limit(blocks(), rate), rate)
             if first := list(islice(clip, 1)):
                 rows = self._finite(chain(first, clip), threaded)[None]
+            else:
+                rows = np.full((1, self.spec.outputs), np.nan)
         return self._as_prediction(name, listen, rows, samples, sounds)
 
     def _as_prediction(

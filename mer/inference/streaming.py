@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from mer.audio import join, silent_steps
+from mer.audio import as_one, join, silent_steps
 from mer.steps import STEP_SECONDS, count_steps
 
 CHUNK_STEPS = 200
@@ -51,12 +51,6 @@ def overlapping(
             parts = [rows[(done - before) * hop :]]
             held = len(parts[0])
     yield as_one(parts), slice(before, None)
-
-
-def as_one(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    """The blocks joined, without copying one that comes alone."""
-    parts = list(blocks)
-    return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
 def whole_steps(
