@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import distributions
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +50,8 @@ _FREE += ("enable_progress_bar", "enable_model_summary", "enable_checkpointing",
 _PLACES = ("data.root", "data.audio", "data.metadata")
 _FREE_OPTIONS = (*(f"trainer.{name}" for name in _FREE), *_PLACES, "data.num_workers", "model.cuda_graph")
 """A run may go on with other hardware or logging, and with its data in another place."""
-_LIBRARIES = {"mer", "torch", "torchaudio", "lightning", "timm", "nnaudio", "torchmetrics", "transformers"}
-_LIBRARIES |= {"av", "numpy", "scikit-learn"}
+_LIBRARIES = ["mer", "torch", "torchaudio", "lightning", "timm", "nnaudio", "torchmetrics", "transformers"]
+_LIBRARIES += ["av", "numpy", "scikit-learn"]
 
 
 @dataclass(frozen=True)
@@ -148,9 +149,7 @@ class RunFolder:
         """
         if not (resume and self.started):
             self.refuse_if_taken()
-            versions = {
-                name: d.version for d in distributions() if (name := str(d.name).lower()) in _LIBRARIES
-            }
+            versions = {name: d.version for name in _LIBRARIES for d in islice(distributions(name=name), 1)}
             record = {
                 "format_version": FORMAT_VERSION,
                 "command": command,

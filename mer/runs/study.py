@@ -1,5 +1,6 @@
 """`mer study`: variations of one recipe, each in a process of its own."""
 
+import gc
 import json
 import multiprocessing
 import multiprocessing.connection
@@ -128,17 +129,6 @@ def run_trials(
     finished = [trial for trial in trials if trial.folder.finished]
     pending = finished + [trial for trial in trials if not trial.folder.finished]
     log.info(f"{len(trials) - len(finished)} of {len(trials)} runs to do")
-    # Forking a server that has done the imports saves seconds a run.
-    context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
-    context.set_forkserver_preload(
-        [
-            "mer.cli.lightning",
-            "mer.runs.training",
-            "mer.reports.plots",
-            "matplotlib.backends.backend_pdf",
-            "timm",
-        ]
-    )
     free, reasons = list(devices), {}
     running: dict[Any, tuple[Any, Trial, str | None]] = {}
     try:
@@ -150,7 +140,7 @@ def run_trials(
                     | dict(os.environ)
                     | ({"CUDA_VISIBLE_DEVICES": device} if device else {})
                 )
-                process = context.Process(
+                process = forking().Process(
                     target=_work, args=(main, trial, environment, os.getcwd(), len(devices))
                 )
                 process.start()
@@ -176,6 +166,21 @@ def run_trials(
     return reasons
 
 
+def forking() -> Any:
+    """A multiprocessing context. Forking a server that has done the imports saves seconds a run."""
+    context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+    context.set_forkserver_preload(
+        [
+            "mer.cli.lightning",
+            "mer.runs.training",
+            "mer.reports.plots",
+            "matplotlib.backends.backend_pdf",
+            "timm",
+        ]
+    )
+    return context
+
+
 def gpus() -> list[str | None]:
     """The visible GPUs' ids, or one None for the CPU."""
     import torch
@@ -189,6 +194,8 @@ def gpus() -> list[str | None]:
 def _work(main: Main, trial: Trial, environment: dict[str, str], folder: str, workers: int) -> None:
     import torch
 
+    # A collection would touch all the server's objects, and so copy their pages.
+    gc.freeze()
     os.environ.update(environment)
     os.chdir(folder)
     torch.set_num_threads(max(1, torch.get_num_threads() // workers))
