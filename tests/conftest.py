@@ -16,6 +16,22 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def quick_exports():
+    """The exporter would build its table of operators for each graph, and look for a GPU at each operator."""
+    import torch
+    from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+    gc.freeze()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            ONNXRegistry, "from_torchlib", staticmethod(functools.cache(ONNXRegistry.from_torchlib))
+        )
+        if not torch.cuda.is_available():
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public data sets."""

@@ -1,8 +1,6 @@
 """The `finetune` overlay and parts, from the command line to a saved model."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -11,6 +9,7 @@ import yaml
 import mer as package
 from mer.messages import MerError
 from mer.tasks import ClipTask
+from tests.processes import MER, forked
 from tests.support import mer, predictions, scores, small
 
 pytestmark = pytest.mark.usefixtures("unrendered")
@@ -52,8 +51,8 @@ def test_a_finetuned_run_exports(trained, recipe, tmp_path):
 def test_a_backbone_with_a_conv_head_is_finetuned_under_ddp_in_bfloat16(data, tmp_path):
     options = ["--config=finetune", "--config=ddp", "--trainer.devices=2", "--trainer.precision=bf16-mixed"]
     options += ["--model.network.backbone=lcnet_035", "--model.network.descriptors=[]"]
-    command = [sys.executable, "-m", "mer", "fit", *small("cba", data), *options, f"--run_dir={tmp_path}"]
-    assert subprocess.run(command, timeout=300).returncode == 0
+    done = forked(MER, "fit", *small("cba", data), *options, f"--run_dir={tmp_path}", ranks=2)
+    assert done.returncode == 0, done.stderr
     assert_predicts_as_scored(tmp_path, data)
 
 

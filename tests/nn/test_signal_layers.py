@@ -15,6 +15,7 @@ LAYERS = {
     "mel of a prime size": lambda: Spectrogram("mel", RATE, 32, 401, 160),
     "trainable mel": lambda: Spectrogram("mel", RATE, 32, 256, 160, trainable=True),
     "lpmfcc": lambda: Cepstra(RATE),
+    "lpmfcc of order 3": lambda: Cepstra(RATE, order=3),
     "mfcc": lambda: Cepstra(RATE, "mfcc"),
     "logmel": lambda: Cepstra(22050, "logmel"),
     "descriptors": lambda: Descriptors(RATE, ALL),
@@ -22,7 +23,7 @@ LAYERS = {
     "cqt": lambda: Spectrogram("cqt", RATE, 24, 512, 512),
     "gammatone": lambda: Spectrogram("gammatone", RATE, 32, 256, 160),
 }
-ALIKE_IN_ONNX = ("mfcc", "descriptors")
+ALIKE_IN_ONNX = ("mfcc", "lpmfcc", "descriptors")
 """Others cover the operations of these, and an export takes seconds."""
 
 

@@ -1,7 +1,6 @@
 import json
 import math
 import os
-import socket
 import subprocess
 import sys
 
@@ -10,9 +9,11 @@ import pandas as pd
 import pytest
 
 from mer.runs.folder import RunFolder
+from tests.processes import MER, forked, free_port
 from tests.support import mer, predictions, scores, small
 
-MER = [sys.executable, "-m", "mer"]
+pytestmark = pytest.mark.usefixtures("unrendered")
+
 ON_TWO = ["--config=ddp", "--trainer.devices=2", "--data.batch_size=3"]
 
 
@@ -46,7 +47,7 @@ def score_alone(run, folder, *options):
 
 def test_two_processes_write_one_run_whose_scores_one_process_repeats(data, in_tmp):
     cold = os.environ | {"MER_CACHE": str(in_tmp / "cache")}
-    command = [*MER, "fit", *small("cba", data), *ON_TWO]
+    command = [sys.executable, "-m", "mer", "fit", *small("cba", data), *ON_TWO]
     done = subprocess.run(command, env=cold, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Report:") == 1
@@ -55,18 +56,14 @@ def test_two_processes_write_one_run_whose_scores_one_process_repeats(data, in_t
     assert_same_results(score_alone(run, in_tmp / "alone", "--data.batch_size=1"), run)
 
 
-def test_the_other_recipes_do_so_too(data, in_tmp):
-    """They share one pair of processes, whose imports take longer than a fit."""
-    recipes = ["enmi", "enmi_audio", "sa_bilstm"]
-    fits = [["fit", *small(recipe, data), *ON_TWO, f"--run_dir={recipe}"] for recipe in recipes]
-    (in_tmp / "fits.py").write_text(f"from mer.cli.main import main\nassert not any(map(main, {fits}))")
-    cold = os.environ | {"MER_CACHE": str(in_tmp / "cache")}
-    done = subprocess.run([*torchrun(), "fits.py"], env=cold, capture_output=True, text=True, timeout=600)
+@pytest.mark.parametrize("recipe", ["enmi", "enmi_audio", "sa_bilstm"])
+def test_the_other_recipes_do_so_too(data, in_tmp, recipe):
+    cold = {"MER_CACHE": str(in_tmp / "cache")}
+    done = forked(MER, "fit", *small(recipe, data), *ON_TWO, "--run_dir=two", ranks=2, env=cold)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Report:") == len(recipes)
+    assert done.stdout.count("Report:") == 1
     assert "Warning" not in done.stderr
-    for run in (in_tmp / recipe for recipe in recipes):
-        assert_same_results(score_alone(run, in_tmp / f"{run.name} alone", "--data.batch_size=1"), run)
+    assert_same_results(score_alone(in_tmp / "two", in_tmp / "alone", "--data.batch_size=1"), in_tmp / "two")
 
 
 def test_two_processes_score_a_checkpoint_as_one_did(trained, tmp_path):
@@ -78,26 +75,9 @@ def test_two_processes_score_a_checkpoint_as_one_did(trained, tmp_path):
         run / "checkpoints" / "best.ckpt",
         "--trainer.devices=2",
     ]
-    subprocess.run(
-        [*MER, "test", *options, "--data.batch_size=1", "--run_dir", tmp_path], check=True, timeout=300
-    )
+    done = forked(MER, "test", *options, "--data.batch_size=1", "--run_dir", tmp_path, ranks=2)
+    assert done.returncode == 0, done.stderr
     assert_same_results(tmp_path, run)
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def torchrun():
-    return [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        f"--master-port={free_port()}",
-    ]
 
 
 def test_two_nodes_under_torchrun_cross_validate(data, in_tmp):
@@ -152,11 +132,9 @@ open(f"rank{os.environ.get('LOCAL_RANK', 0)}.json", "w").write(json.dumps(items)
 
 def test_ranks_share_the_embedding_and_the_scoring(trained, in_tmp):
     run = trained("sa_bilstm")
-    (in_tmp / "counter.py").write_text(COUNTER)
     options = ["--config", run / "config.yaml", "--ckpt_path", run / "checkpoints" / "last.ckpt"]
-    subprocess.run(
-        [*torchrun(), "counter.py", "test", *options, "--trainer.devices=2", "--run_dir=two"], check=True
-    )
+    done = forked(COUNTER, "test", *options, "--trainer.devices=2", "--run_dir=two", ranks=2)
+    assert done.returncode == 0, done.stderr
     assert mer("test", *options, "--run_dir=one") == 0
     assert_same_results(in_tmp / "two", in_tmp / "one")
     clips = RunFolder(run).outcome().details["clips"]

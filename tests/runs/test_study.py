@@ -5,7 +5,6 @@ import yaml
 
 from mer.cli.recipes import CONF
 from mer.runs.study import Study
-from tests.rendering import main_without_rendering
 from tests.support import mer, scores, small, write_data
 
 
@@ -14,23 +13,28 @@ def few(tmp_path_factory):
     return write_data(tmp_path_factory.mktemp("few"), 18)
 
 
-def without_deeper_twins(path, folder):
-    """A copy of the study with one backbone of each family. timm must know the others."""
-    study, families = yaml.safe_load(path.read_text()), {}
+def without_twins(path, folder):
+    """A copy of the study with one backbone of each family, and fewer values of a number that it varies."""
+    study, kinds = yaml.safe_load(path.read_text()), {}
     for variation in study["variations"]:
-        assert timm.is_model(backbone := variation["settings"]["model.network.backbone"])
-        families.setdefault(backbone.rstrip("0123456789"), variation)
-    (copy := folder / path.name).write_text(yaml.safe_dump(study | {"variations": list(families.values())}))
+        settings = variation.get("settings", {})
+        if (backbone := settings.get("model.network.backbone", "none")) != "none":
+            assert timm.is_model(backbone)
+            kinds.setdefault(backbone.rstrip("0123456789"), [variation])
+        else:
+            form = {key: None if type(value) in (int, float) else value for key, value in settings.items()}
+            kinds.setdefault(str(form), []).append(variation)
+    # The paper's figures often stand at the second value.
+    kept = [variation for alike in kinds.values() for variation in (*alike[:2], *alike[2:][-1:])]
+    (copy := folder / path.name).write_text(yaml.safe_dump(study | {"variations": kept}))
     return copy
 
 
 @pytest.mark.parametrize("path", sorted((CONF / "studies").glob("*.yaml")), ids=lambda path: path.stem)
-def test_shipped_study(path, few, tmp_path, tmp_path_factory, monkeypatch):
-    monkeypatch.setattr("mer.cli.study.main", main_without_rendering)
-    name, size = path.stem, []
-    if name == "cba_backbones":
-        name = path = without_deeper_twins(path, tmp_path_factory.mktemp("study"))
-        size = ["--model.network.image_size=96", "--model.network.views=0"]
+def test_shipped_study(path, few, tmp_path, tmp_path_factory, unrendered):
+    size = ["--model.network.image_size=96", "--model.network.views=0"] * (path.stem == "cba_backbones")
+    copy = without_twins(path, tmp_path_factory.mktemp("study"))
+    name, path = (path.stem, path) if Study.read(copy) == Study.read(path) else (copy, copy)
     study = Study.read(path)
     assert mer("study", name, *small(study.recipe, few, 1)[2:], *size, "--run_dir", tmp_path) == 0
     table = pd.read_csv(tmp_path / "table.csv", index_col=0, dtype=str).head(len(study.variations))

@@ -7,6 +7,7 @@ import sys
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from tests.processes import MER, forked
 from tests.support import SMALL, predictions, scores, small, write_tags
 
 
@@ -27,13 +28,13 @@ def records(path):
             message = b""
 
 
-def offline(folder, *arguments):
-    """The records of each W&B run that the command makes."""
+def offline(folder):
+    """The variables that keep W&B in this folder."""
     places = {f"WANDB_{name}_DIR": str(folder / name) for name in ("CACHE", "CONFIG", "DATA")}
-    environment = os.environ | places | {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
-    subprocess.run(
-        [sys.executable, "-m", "mer", *arguments], env=environment, check=True, timeout=400, cwd=folder
-    )
+    return places | {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+
+
+def wandb_runs(folder):
     return [list(records(path)) for path in folder.rglob("run-*.wandb")]
 
 
@@ -44,7 +45,9 @@ def logged(log, kind, field):
 
 def test_wandb_gets_each_fold_and_the_pooled_run_once_in_one_group(data, tmp_path):
     options = [*small("cba", data), "--config=wandb", "--folds=2", "--trainer.devices=2"]
-    logs = offline(tmp_path, "crossval", *options, f"--run_dir={tmp_path / 'cv'}")
+    command = [sys.executable, "-m", "mer", "crossval", *options, "--run_dir=cv"]
+    subprocess.run(command, env=os.environ | offline(tmp_path), check=True, timeout=400, cwd=tmp_path)
+    logs = wandb_runs(tmp_path)
     runs = {next(r.run for r in log if r.HasField("run")).display_name: log for log in logs}
     assert len(logs) == 3 and set(runs) == {"cv", "cv-fold1", "cv-fold2"}
     assert {r.run.run_group for log in logs for r in log if r.HasField("run")} == {"cv"}
@@ -77,7 +80,10 @@ def test_without_the_overlay_wandb_is_never_imported(data, tmp_path):
 def test_tags_of_two_processes_reach_wandb_and_are_scored_as_by_one(data, tmp_path):
     options = ["--config=cba_tags", *write_tags(data, tmp_path / "tags.csv"), *SMALL["cba"], "--config=wandb"]
     trainer = ["--trainer.devices=2", "--trainer.accelerator=cpu", "--trainer.max_epochs=2"]
-    (log,) = offline(tmp_path, "fit", *options, *trainer, "--data.test_share=0.4", "--run_dir=run")
+    options += [*trainer, "--data.test_share=0.4", f"--run_dir={tmp_path / 'run'}"]
+    done = forked(MER, "fit", *options, ranks=2, env=offline(tmp_path), rendered=True)
+    assert done.returncode == 0, done.stderr
+    (log,) = wandb_runs(tmp_path)
     rows = predictions(tmp_path / "run")
     assert rows["id"].is_unique
     expected = roc_auc_score(rows["loud"], rows["loud_pred"])

@@ -1,8 +1,6 @@
 import errno
 import os
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -14,6 +12,7 @@ import mer as package
 from mer.inference.weights import read_tensors
 from mer.runs.folder import RunFolder
 from mer.tasks import Task
+from tests.processes import forked
 from tests.rendering import rendering
 from tests.support import SMALL, mer, predictions, scores, small
 
@@ -151,12 +150,7 @@ def test_a_killed_run_resumes_to_the_same_scores(data, tmp_path, recipe, killed_
     ]
     assert mer(*command, "--run_dir", tmp_path / "whole") == 0
     run = RunFolder(tmp_path / "broken")
-    assert (
-        subprocess.run(
-            [sys.executable, "-c", KILLER, str(killed_at), *command, f"--run_dir={run.path}"]
-        ).returncode
-        == -9
-    )
+    assert forked(KILLER, killed_at, *command, f"--run_dir={run.path}").returncode == -9
     assert mer(*command, "--ckpt_path", run.last) == 0
     assert scores(run.path) == scores(tmp_path / "whole")
     assert run.outcome().details["histories"] == RunFolder(tmp_path / "whole").outcome().details["histories"]

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -23,6 +22,7 @@ from mer.inference.weights import read_tensors
 from mer.messages import MerError
 from mer.nn.rebuild import rebuild
 from mer.nn.sa_bilstm import SABiLSTM
+from tests.processes import forked
 from tests.support import SMALL, predictions, scores
 
 pytestmark = [pytest.mark.filterwarnings("ignore:::lightning"), pytest.mark.usefixtures("unrendered")]
@@ -199,6 +199,6 @@ def test_the_manuals_examples_run_as_they_stand(in_tmp):
     from tests.support import music, write_wav
 
     write_wav(Path("song.mp3"), music(3))
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    done = forked(script)
     assert done.returncode == 0, done.stderr
     assert "song.mp3" in done.stdout
