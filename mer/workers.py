@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from itertools import accumulate, islice
 from typing import Any, TypeVar
 
@@ -17,7 +17,8 @@ R = TypeVar("R")
 
 CRASHED = "the process that read it died, by a crash of its decoder or for want of memory"
 
-_AHEAD = 3
+_AHEAD, _MOST_HELD = 3, 64
+"""Items for each process: those under way, and those that may wait for a slow one before them."""
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _BYTES_WORTH_PROCESSES = 8 << 20
 
@@ -56,14 +57,22 @@ def in_order(
         jobs: The most processes to use.
     """
     workers = min(count_processes(jobs), len(items))
-    pool, waiting = _Pool(workers), iter(items)
+    pool, waiting, ahead = _Pool(workers), iter(items), _AHEAD * workers + 1
     running: deque[tuple[T, Future[R]]] = deque()
+
+    def start(under_way: int) -> list[Future[R]]:
+        new = [(item, pool.submit(work, item)) for item in islice(waiting, max(0, ahead - under_way))]
+        running.extend(new)
+        return [future for _, future in new]
+
     try:
-        while True:
-            room = _AHEAD * workers + 1 - len(running)
-            running.extend((item, pool.submit(work, item)) for item in islice(waiting, room))
-            if not running:
-                return
+        while start(len(running)) or running:
+            # The other processes go on while one works on a long item.
+            unfinished = {future for _, future in running}
+            while not running[0][1].done() and len(running) < _MOST_HELD * workers:
+                unfinished = wait(unfinished, return_when=FIRST_COMPLETED).not_done
+                if not running[0][1].done():
+                    unfinished.update(start(len(unfinished)))
             if not _failed(running[0][1]):
                 yield running.popleft()[1].result()
                 continue

@@ -3,6 +3,8 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from contextlib import closing
 
 import pytest
 
@@ -50,6 +52,23 @@ def test_only_the_items_that_kill_their_process_are_lost(tmp_path, capfd):
     results = list(workers.in_order(work, range(20), lambda number: f"lost {number}"))
     assert results == ["lost 0", "lost 1", *range(2, 19), "lost 19"]
     assert capfd.readouterr().err == ""
+
+
+def test_others_go_on_beside_a_long_item_but_only_so_far(tmp_path, monkeypatch):
+    def work(number):
+        (tmp_path / str(number)).touch()
+        deadline = time.monotonic() + 60
+        while not number and not (tmp_path / "19").exists():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        return number
+
+    monkeypatch.setattr(workers, "count_processes", lambda _: 2)
+    monkeypatch.setattr(workers, "_MOST_HELD", 10)
+    with closing(workers.in_order(work, range(200), str)) as results:
+        assert next(results) == 0
+        assert len(list(tmp_path.iterdir())) < 30
+        assert list(results) == list(range(1, 200))
 
 
 def test_a_fault_of_the_work_itself_is_raised():
