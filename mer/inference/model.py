@@ -20,7 +20,7 @@ from mer.inference.kept import Run, keeps_graphs, open_kept
 from mer.inference.outputs import as_prediction
 from mer.inference.packaged import SAMPLE_RATE, STEPS, PackagedEngine
 from mer.inference.prediction import Prediction
-from mer.inference.spans import first_blocks, hear_spans
+from mer.inference.spans import first_blocks, hear_spans, outlasting
 from mer.inference.streaming import stream_curve
 from mer.messages import MerError, needing_train
 from mer.paths import PACKAGED
@@ -103,6 +103,9 @@ class Model:
             )
         if not worth_processes(files, jobs):
             yield from (self._predict_alone(file, jobs) for file in files)
+        elif self._in_graphs and (at := outlasting(files, jobs)) is not None:
+            for part in (files[:at], files[at : at + 1], files[at + 1 :]):
+                yield from self.predict_each(part, jobs)
         elif self._in_graphs or self._kept:
             yield from self._in_workers(Model._predict_file, files, jobs)
         else:

@@ -1,7 +1,8 @@
 """The packaged model's features of one long recording, in spans that a process for each core works on."""
 
 import math
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache, partial
 from itertools import islice, pairwise, takewhile
@@ -54,6 +55,13 @@ def first_blocks(path: Path, jobs: int | None) -> list[int]:
         return []
     count = min(processes * math.ceil(blocks / processes / _LONGEST_SPAN), blocks // _SHORTEST_SPAN)
     return [number * blocks // count for number in range(count)]
+
+
+def outlasting(files: Sequence[str | os.PathLike[str]], jobs: int | None) -> int | None:
+    """The place of a recording that is larger than all the others together, if it can be divided."""
+    sizes = [os.path.getsize(file) if os.path.isfile(file) else 0 for file in files]
+    at = int(np.argmax(sizes))
+    return at if 2 * sizes[at] > sum(sizes) and first_blocks(Path(files[at]), jobs) else None
 
 
 def hear_spans(folder: Path, path: Path, firsts: list[int], jobs: int | None) -> Iterator[Span]:

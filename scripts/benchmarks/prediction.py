@@ -80,6 +80,15 @@ def long(bench: Bench) -> Iterator[Row]:
         )
 
 
+def mixed(bench: Bench) -> Iterator[Row]:
+    recording = songs(bench, 1, (10800, 10800))
+    for others in (songs(bench, 10, (45, 45)), songs(bench, _SONGS["mp3"])):
+        count = len(list(others.iterdir()))
+        (measure,) = bench.in_turn(partial(run, [*MER, "predict", recording, others, "--format=csv"]))
+        require(len(_column(measure, "file")) == count + 1, "every file")
+        yield Row(f"predict, 3 hours and {count} songs, on {measure.cores:.1f} cores", measure)
+
+
 def gpu_predict(bench: Bench) -> Iterator[Row]:
     path = songs(bench, bench.gpu_songs)
     decoding, *ours = bench.in_turn(
@@ -96,7 +105,7 @@ def gpu_predict(bench: Bench) -> Iterator[Row]:
 
 CPU_ROWS = {
     **{kind: partial(whole_songs, kind) for kind in _SONGS},
-    **{"clips": clips, "clip": clip, "help": usage, "long": long},
+    **{"clips": clips, "clip": clip, "help": usage, "long": long, "mixed": mixed},
     **{f"{recipe}_run": partial(with_run, recipe) for recipe in ("cba", "adapt")},
 }
 GPU_ROWS = {"gpu_predict": gpu_predict}

@@ -7,7 +7,7 @@ import mer
 from mer.inference import spans
 from mer.paths import PACKAGED
 from mer.workers import in_order
-from tests.support import encode, music
+from tests.support import encode, music, write_wav
 
 SECONDS, RATE = 262.3, 22050
 ONCE = [(0, 2), (2, None)]
@@ -73,6 +73,17 @@ def test_an_mp3_is_divided_among_real_processes(model, reads, mp3, monkeypatch):
     assert spans.first_blocks(mp3, None) == [0, 2]
     same_as_one_pass(model, mp3)
     assert reads == []
+
+
+def test_a_recording_that_outlasts_the_other_files_is_divided(model, reads, mp3, tmp_path, monkeypatch):
+    monkeypatch.setattr("mer.workers._BYTES_WORTH_PROCESSES", mp3.stat().st_size)
+    song = write_wav(tmp_path / "song.wav", music(2))
+    files = [song, mp3, tmp_path / "gone.mp3"]
+    *found, error = model.predict_each(files)
+    assert reads == ONCE and "no such file" in str(error)
+    for divided, whole in zip(found, model.predict_each(files[:2], jobs=1), strict=True):
+        np.testing.assert_array_equal(divided.curve, whole.curve)
+    assert spans.outlasting([mp3, song, mp3], None) is None
 
 
 @pytest.mark.parametrize(("second", "expected"), [(80, [(0, 2), (1, None)]), (200, ONCE)])
