@@ -45,6 +45,21 @@ def read(path: Path) -> np.ndarray | None:
         return None
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    """For small entries, whose header as an array would take longer to read than all else."""
+    with atomic(path.with_suffix(".bin")) as partial:
+        partial.write_bytes(content + _checksum(np.frombuffer(content, np.uint8)))
+
+
+def read_bytes(path: Path) -> bytes | None:
+    """None if the entry is absent or damaged."""
+    try:
+        stored = path.with_suffix(".bin").read_bytes()
+    except OSError:
+        return None
+    return stored[:-4] if stored[-4:] == _checksum(np.frombuffer(stored[:-4], np.uint8)) else None
+
+
 def usage() -> dict[str, tuple[int, int]]:
     """The files and bytes of each section."""
     sizes = {name: [p.stat().st_size for p in (root() / name).rglob("*") if p.is_file()] for name in SECTIONS}

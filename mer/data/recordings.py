@@ -79,7 +79,7 @@ def open_recordings(
             return facts
         return Recording(paths[number], digests[number], sample_rate, *json.loads(facts))
 
-    cached = [_read_facts(_entry("facts", digest, sample_rate)) for digest in digests]
+    cached = [cache.read_bytes(_entry("facts", digest, sample_rate)) for digest in digests]
     found = {number: opened(number, facts) for number, facts in enumerate(cached) if facts is not None}
     missing = [number for number in range(len(paths)) if number not in found]
     jobs = [(paths[number].absolute(), digests[number], sample_rate) for number in missing]
@@ -105,7 +105,7 @@ def open_passages(
         for passage in passages
     }
     facts: dict[tuple[Path, Passage], Any] = {
-        key: _read_facts(_entry("facts", digest, sample_rate)) for key, digest in digests.items()
+        key: cache.read_bytes(_entry("facts", digest, sample_rate)) for key, digest in digests.items()
     }
     missing = {
         path: wanted
@@ -155,11 +155,6 @@ def _entry(what: str, digest: str, sample_rate: int) -> Path:
     return cache.entry("mer-audio", VERSION, what, digest, sample_rate)
 
 
-def _read_facts(entry: Path) -> bytes | None:
-    facts = cache.read(entry)
-    return None if facts is None else facts.tobytes()
-
-
 def _decode(job: tuple[Path, str, int]) -> bytes | audio.AudioError:
     path, digest, sample_rate = job
     file = audio.AudioFile(path)
@@ -191,7 +186,7 @@ def _store(samples: np.ndarray, digest: str, sample_rate: int, note: str | None)
     marks.append(_has_silence(samples, sample_rate))
     facts = json.dumps(marks).encode()
     cache.write(_entry("samples", digest, sample_rate), samples)
-    cache.write(_entry("facts", digest, sample_rate), np.frombuffer(facts, np.uint8))
+    cache.write_bytes(_entry("facts", digest, sample_rate), facts)
     return facts
 
 

@@ -4,8 +4,6 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 
-import numpy as np
-
 from mer.audio.fingerprint import find_twins
 from mer.audio.traces import find_shifted_twins
 from mer.data import cache
@@ -20,9 +18,9 @@ def twin_pairs(recordings: Sequence[Recording], shifted: bool) -> list[tuple[int
     fingerprints = [recording.fingerprint for recording in recordings]
     traces = [recording.trace for recording in recordings if shifted]
     entry = cache.entry("mer-audio", "twins", _VERSION, fingerprints, traces)
-    if (stored := cache.read(entry)) is not None:
-        return [(one, other) for one, other in json.loads(stored.tobytes())]
+    if (stored := cache.read_bytes(entry)) is not None:
+        return [(one, other) for one, other in json.loads(stored)]
     pairs = find_twins(fingerprints) + find_shifted_twins(traces)
     with suppress(OSError):  # A shared cache may be read-only.
-        cache.write(entry, np.frombuffer(json.dumps(pairs).encode(), np.uint8))
+        cache.write_bytes(entry, json.dumps(pairs).encode())
     return pairs

@@ -71,7 +71,7 @@ def test_key_follows_settings_and_weights():
 def test_damaged_entries_are_rebuilt(tmp_path, damage):
     path = write_wav(tmp_path / "a.wav", music(1))
     first = cached(path)
-    entries = list(cache.root().rglob("*.npy"))
+    entries = list(cache.root().rglob("*.*"))
     assert len(entries) == 3
     for entry in entries:
         entry.write_bytes(damage(entry.read_bytes()))
