@@ -79,7 +79,7 @@ class AudioFile:
                 stuck = reader.failures and container.format.name == "ogg"
             link = _next_link(self.path, max(link, reader.position)) if stuck else None
         if not seconds:
-            raise AudioError(_NOT_AUDIO)
+            raise AudioError(_NOT_AUDIO if reader.position or reader.failures else "it holds no samples")
         if (seconds := seconds + (self.start or 0)) < 0.95 * stated - 0.2:
             self.note = f"only {seconds:.1f} s play, of the {stated:.1f} s that its header states"
 

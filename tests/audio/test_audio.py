@@ -77,6 +77,7 @@ def test_bad_files_name_their_cause(tmp_path):
     soundfile.write(tmp_path / "nan.wav", np.r_[music(1), np.nan], RATE, "FLOAT")
     os.mkfifo(tmp_path / "pipe.wav")
     causes = {"empty.mp3": "empty", "text.mp3": "not audio", "short.wav": "0.1 s", "list.mp3": "not audio"}
+    causes[write_wav(tmp_path / "header.wav", np.zeros(0)).name] = "no samples"
     for name, cause in (
         causes | {"nan.wav": "NaN", "pipe.wav": "not a regular", "gone.wav": "no such"}
     ).items():
