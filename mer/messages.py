@@ -77,5 +77,8 @@ def progress(items: Iterable[Any] | None, description: str, total: int | None = 
     from tqdm import tqdm
 
     quiet = not log.isEnabledFor(logging.INFO)
-    interval = 0.2 if sys.stderr.isatty() else 15
-    return tqdm(items, description, total, leave=False, delay=2, mininterval=interval, disable=quiet)
+    # In a log file a bar ends its line, so that no message runs into it.
+    interval, form = (0.2, None) if sys.stderr.isatty() else (15, "{l_bar}{bar}{r_bar}\n")
+    return tqdm(
+        items, description, total, leave=False, delay=2, mininterval=interval, disable=quiet, bar_format=form
+    )
