@@ -1,13 +1,12 @@
 """Processes that fork from a study's server. A fresh interpreter's imports take longer than a small fit."""
 
-import gc
 import os
 import socket
 import sys
 from subprocess import CompletedProcess
 from tempfile import NamedTemporaryFile
 
-from mer.runs.study import forking
+from mer.runs.study import forking, settle_in
 from tests.rendering import rendering
 
 MER = "import sys; from mer.cli.main import main; sys.exit(main(sys.argv[1:]))"
@@ -47,10 +46,8 @@ def _as_torchrun(ranks):
 
 
 def _run(environment, code, arguments, folder, outputs, rendered):
-    gc.freeze()
     os.environ.clear()
-    os.environ.update(environment)
-    os.chdir(folder)
+    settle_in(environment, folder)
     for descriptor, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
     sys.argv[1:] = arguments

@@ -191,13 +191,20 @@ def gpus() -> list[str | None]:
     ] or [None]
 
 
+def settle_in(environment: dict[str, str], folder: str) -> None:
+    """Make a process of `forking` work as if a shell had started it there."""
+    # A collection would touch all the server's objects, and so copy their pages.
+    gc.freeze()
+    # Loader workers would otherwise come from a new server, and each import torch again.
+    multiprocessing.set_start_method(None, force=True)
+    os.environ.update(environment)
+    os.chdir(folder)
+
+
 def _work(main: Main, trial: Trial, environment: dict[str, str], folder: str, workers: int) -> None:
     import torch
 
-    # A collection would touch all the server's objects, and so copy their pages.
-    gc.freeze()
-    os.environ.update(environment)
-    os.chdir(folder)
+    settle_in(environment, folder)
     torch.set_num_threads(max(1, torch.get_num_threads() // workers))
     with trial.log.open("a") as output:
         os.dup2(output.fileno(), 1)

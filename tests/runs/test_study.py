@@ -5,6 +5,7 @@ import yaml
 
 from mer.cli.recipes import CONF
 from mer.runs.study import Study
+from tests.processes import forked
 from tests.support import mer, scores, small, write_data
 
 
@@ -46,6 +47,11 @@ def test_shipped_study(path, few, tmp_path, tmp_path_factory, unrendered):
         else:
             assert pd.notna(row.iloc[0]) or steps > 6
         assert set(map(str, variation.paper.values())) <= set(row)
+
+
+def test_a_run_starts_its_loader_workers_as_any_program_would():
+    code = "import multiprocessing as m; assert m.get_start_method() == m.get_all_start_methods()[0]"
+    assert forked(code).returncode == 0
 
 
 def test_a_failure_stops_no_other_run_and_a_second_call_skips_the_finished(few, tmp_path, capsys):
