@@ -145,7 +145,7 @@ def _digest(path: Path) -> str:
     try:
         if not path.is_file():
             return ""
-        with path.open("rb") as file:
+        with path.open("rb", buffering=0) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:32]
     except PermissionError:
         return ""
