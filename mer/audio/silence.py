@@ -41,13 +41,12 @@ def sounding(blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator[np.ndar
 def _spans(audio: np.ndarray, sample_rate: int) -> list[tuple[int, int]]:
     """The start and end of each stretch of sound between gaps."""
     # Silence of a second holds a whole block, so only the blocks beside a silent one need a closer look.
-    size = sample_rate // 2
-    edges = np.arange(0, len(audio), size)
-    heard = (np.maximum.reduceat(audio, edges) >= SILENCE) | (np.minimum.reduceat(audio, edges) <= -SILENCE)
+    size, loud = sample_rate // 2, np.abs(audio) >= SILENCE
+    heard = [False, *np.logical_or.reduceat(loud, np.arange(0, len(audio), size)), False]
     spans: list[tuple[int, int]] = []
-    for first, after in np.flatnonzero(np.diff(heard, prepend=False, append=False)).reshape(-1, 2) * size:
-        start = first + np.flatnonzero(np.abs(audio[first : first + size]) >= SILENCE)[0]
-        end = after - size + np.flatnonzero(np.abs(audio[after - size : after]) >= SILENCE)[-1] + 1
+    for first, after in np.flatnonzero(np.diff(heard)).reshape(-1, 2) * size:
+        start = first + loud[first : first + size].argmax()
+        end = min(after, len(audio)) - loud[after - size : after][::-1].argmax()
         if spans and start - spans[-1][1] < sample_rate:
             start = spans.pop()[0]
         spans.append((start, end))
