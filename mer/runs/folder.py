@@ -51,7 +51,7 @@ _PLACES = ("data.root", "data.audio", "data.metadata")
 _FREE_OPTIONS = (*(f"trainer.{name}" for name in _FREE), *_PLACES, "data.num_workers", "model.cuda_graph")
 """A run may go on with other hardware or logging, and with its data in another place."""
 _LIBRARIES = ["mer", "torch", "torchaudio", "lightning", "timm", "nnaudio", "torchmetrics", "transformers"]
-_LIBRARIES += ["av", "numpy", "scikit-learn"]
+_LIBRARIES += ["av", "numpy", "onnxruntime", "scikit-learn"]
 
 
 @dataclass(frozen=True)
