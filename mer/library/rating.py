@@ -49,12 +49,14 @@ def with_bar(items: Iterable[T], description: str, total: int) -> Iterator[T]:
         yield from items
         return
     with progress(None, description, total) as bar:
-        bar.unit, shown = "file", False
+        bar.unit, shown = "file", sys.stderr.isatty()
+        if shown:
+            # At once, since the first file may last hours.
+            bar.delay = 0
+            bar.refresh()
         for item in items:
             if shown:
                 bar.clear()
             yield item
-            if bar.update():
-                shown = sys.stderr.isatty()
-            elif shown:
+            if not bar.update() and shown:
                 bar.refresh()

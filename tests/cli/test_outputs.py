@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import mer as package
+from mer.library.rating import with_bar
 from tests.audio.test_pipe import Trickle, wav
 from tests.library.meter import Meter, notes
 from tests.support import RATE, mer, write_wav
@@ -78,6 +79,14 @@ def test_the_bar_counts_files_and_the_time_left(model, capsys, monkeypatch):
     assert mer("predict", ".") == 0
     out, errors = capsys.readouterr()
     assert "1/2 [00:0" in errors and "<00:0" in errors and "Rating" not in out
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_terminal_shows_the_bar_before_the_first_file_is_done(capsys, monkeypatch, caplog, terminal):
+    caplog.set_level("INFO", "mer")
+    monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
+    shown = with_bar((capsys.readouterr().err for _ in range(2)), "Rating", 2)
+    assert ("0/2" in next(shown)) == terminal
 
 
 @pytest.mark.parametrize("length", [None, 0, 0x7FFFF000, 0xFFFFFFFF])
