@@ -61,6 +61,8 @@ def test_others_go_on_beside_a_long_item_but_only_so_far(tmp_path, monkeypatch):
         while not number and not (tmp_path / "19").exists():
             assert time.monotonic() < deadline
             time.sleep(0.01)
+        if not number:
+            time.sleep(0.5)  # Long enough for the others to overrun, if nothing held them.
         return number
 
     monkeypatch.setattr(workers, "count_processes", lambda _: 2)
