@@ -26,8 +26,10 @@ def largest_error(feature, *seconds):
 
 
 @pytest.fixture
-def without_tf32(monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
+def without_tf32():
+    # monkeypatch cannot restore these flags, and one that stays changed breaks every later export.
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
 
 
 @pytest.mark.parametrize("kind", KINDS)
