@@ -145,6 +145,7 @@ def _scan(options: Namespace) -> int:
     if options.update:
         more = f", {done.tagged} tagged" * options.write_tags
         more += f", {done.kept} kept that this scan did not reach" * bool(done.kept)
+        more += f", {len(done.errors)} failed" * bool(done.errors)
         log.info(
             f"{options.output}: {done.rated} rated, {done.unchanged} unchanged, {done.dropped} dropped{more}."
         )

@@ -52,6 +52,12 @@ def test_only_new_and_changed_audio_is_rated(scanned, capsys):
     assert sorted(os.listdir("out")) == [".moods.csv.scan", "moods.csv"]
 
 
+def test_the_last_line_counts_the_files_that_failed(scanned, capsys):
+    Path("music/a/4.wav").write_text("no audio")
+    assert update() == 1
+    assert capsys.readouterr().err.endswith("0 rated, 3 unchanged, 0 dropped, 1 failed.\n")
+
+
 def test_a_table_made_without_the_option_is_updated_too_and_overwrite_rates_anew(model):
     assert mer("predict", "music", "--output", TABLE) == 0 and model.news() == NAMES
     assert update() == 0 and model.news() == []
