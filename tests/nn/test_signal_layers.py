@@ -8,6 +8,7 @@ import torch
 from mer.nn.cepstra import Cepstra
 from mer.nn.descriptors import ALL, Descriptors
 from mer.nn.frontends import Spectrogram
+from tests.host_traffic import refusing_host_traffic
 
 RATE = 16000
 LAYERS = {
@@ -92,6 +93,13 @@ def test_the_documented_export_matches_at_any_batch_size_and_length(name, tmp_pa
         (values,) = session.run(None, {"audio": audio.numpy()})
         assert values.shape == expected.shape
         np.testing.assert_allclose(values, expected, atol=0.02, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_nothing_passes_between_host_and_device(name):
+    layer, audio = LAYERS[name]().to("meta"), music(2, 3 * RATE).to("meta")
+    with refusing_host_traffic():
+        assert layer(audio).is_meta
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
