@@ -37,7 +37,7 @@ class SaveModel(Callback):
 
 
 def keep_if_quick(folder: Path) -> None:
-    """Keep a new model's graphs where that takes a second or two. The model is whole without them."""
+    """Keep a new model's graphs where that takes only seconds. The model is whole without them."""
     card = Card.read(folder)
     if not (card.class_path == ADAPTED_CLASS or fits_blueprint(card)):
         return

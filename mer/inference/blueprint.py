@@ -16,9 +16,9 @@ _FOR_TRAINING = ("pretrained", "views", "dropout", "image_dropout")
 
 
 def form(card: Card) -> dict[str, Any]:
-    """All that shapes a model's graphs, but for its tensors."""
+    """All that shapes a model's graphs, but for its tensors and the number of its members."""
     settings = {name: value for name, value in card.settings.items() if name not in _FOR_TRAINING}
-    return {"job": card.spec.job, "members": len(card.member_scales), card.class_path: settings}
+    return {"job": card.spec.job, card.class_path: settings}
 
 
 def fits_blueprint(card: Card) -> bool:

@@ -4,7 +4,6 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +16,7 @@ from mer.inference.blockwise import Rest
 from mer.inference.blueprint import BLUEPRINT, FORM, fits_blueprint, form
 from mer.inference.card import Card
 from mer.inference.engine import TorchEngine
+from mer.inference.filling import add_members, empty, fill, tensors_of
 from mer.inference.kept import (
     ADAPTED,
     ADAPTED_CLASS,
@@ -48,10 +48,12 @@ def keep(folder: Path, trust_code: bool = False) -> float:
         rest = _taken_apart(engine)
         if fits_blueprint(card):
             graphs = {name: onnx.load(BLUEPRINT / name) for name in _modules(rest)}
+            add_members(graphs[GRAPH], tensors_of(rest), len(engine.members))
         else:
             graphs = _trace(rest, card)
         for name, module in _modules(rest).items():
-            export.simplify(_filled(graphs[name], module), scratch / name)
+            fill(graphs[name], tensors_of(module))
+            export.simplify(graphs[name], scratch / name)
         gap = export.check(map(KeptEngine(scratch).run, ([audio] for audio in probes)), expected, card)
         drop_graphs(folder)
         for name in _modules(rest):
@@ -93,28 +95,8 @@ def _trace(rest: Rest, card: Card) -> dict[str, onnx.ModelProto]:
     given, free = {name: examples[name] for name in rest.inputs}, [axes[name] for name in rest.inputs]
     graphs[GRAPH] = export.as_graph(rest, given, [OUTPUT], (tuple(free),), fold=False)
     for name, module in _modules(rest).items():
-        graph, tensors = graphs[name].graph, _tensors(module)
-        for weight in graph.initializer:
-            if weight.name in tensors:
-                weight.CopyFrom(onnx.TensorProto(name=weight.name))
-        # Another model may have another number of targets.
-        del graph.value_info[:]
-        graph.output[0].type.tensor_type.ClearField("shape")
+        empty(graphs[name], tensors_of(module))
     return graphs
-
-
-def _filled(graph: onnx.ModelProto, module: nn.Module) -> onnx.ModelProto:
-    tensors = _tensors(module)
-    for weight in graph.graph.initializer:
-        if not weight.data_type:
-            weight.CopyFrom(onnx.numpy_helper.from_array(tensors[weight.name].numpy(force=True), weight.name))
-    return graph
-
-
-def _tensors(module: nn.Module) -> dict[str, Tensor]:
-    return dict(
-        chain(module.named_parameters(remove_duplicate=False), module.named_buffers(remove_duplicate=False))
-    )
 
 
 def _keep_adapted(folder: Path, card: Card, engine: TorchEngine) -> float:

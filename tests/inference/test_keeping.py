@@ -18,7 +18,7 @@ from mer.inference.card import Card
 from mer.inference.engine import TorchEngine
 from mer.inference.kept import Blocks, drop_graphs, keeps_graphs
 from mer.inference.runtime import carrying, open_graph
-from mer.inference.weights import Member, save_model
+from mer.inference.weights import Member, join_models, load_frozen, save_model
 from mer.nn.cba import CBA
 from mer.nn.descriptors import Descriptors
 from mer.nn.heads.classifier import Classifier
@@ -29,14 +29,19 @@ from tests.support import mer, music, write_wav
 RATE, STEP = 22050, 11025
 
 
+def recipes_network(seed, scales):
+    """With other targets and scales than the blueprint was traced with."""
+    recipe = yaml.safe_load(find_config("cba").read_text())["model"]["init_args"]["network"]["init_args"]
+    torch.manual_seed(seed)
+    network = CBA(**recipe, pretrained=False)
+    network.build(Ratings(RATE, ("a", "b", "c"), scales))
+    network.head.weight.data *= 30
+    return network
+
+
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    """The recipe's own network, with other targets and scales than the blueprint was traced with."""
-    recipe = yaml.safe_load(find_config("cba").read_text())["model"]["init_args"]["network"]["init_args"]
-    torch.manual_seed(0)
-    network, folder = CBA(**recipe, pretrained=False), tmp_path_factory.mktemp("model")
-    network.build(Ratings(RATE, ("a", "b", "c"), ((0, 1), (-5, 5), (1, 7))))
-    network.head.weight.data *= 30
+    network, folder = recipes_network(0, ((0, 1), (-5, 5), (1, 7))), tmp_path_factory.mktemp("model")
     task = SimpleNamespace(network=network, classifier=Classifier(), provenance=Provenance(), intervals=None)
     state = torch.get_rng_state()
     with pytest.MonkeyPatch.context() as patch:
@@ -84,6 +89,21 @@ def test_a_file_with_gaps_is_rated_as_in_torch_on_one_core_or_more(saved, tmp_pa
         (found,) = package.load(saved).predict_each([path], jobs)
         np.testing.assert_allclose(list(found.values.values()), expected, atol=1e-3)
         assert found.seconds == 42
+
+
+def test_folds_keep_one_graph_that_gives_their_mean_and_has_one_backbone(saved, tmp_path, monkeypatch):
+    other, joined, audio = tmp_path / "other", tmp_path / "joined", music(6, 1, RATE)
+    network = recipes_network(1, ((0, 2), (-4, 5), (2, 9)))
+    load_frozen(network, saved)
+    save_model(other, Member(network, Classifier()), Provenance())
+    first, second = (TorchEngine(part, Card.read(part), False).run(audio) for part in (saved, other))
+    assert np.abs(first - second).min() > 0.01
+    join_models(joined, [saved, other])
+    monkeypatch.delattr(export, "as_graph")
+    keep_if_quick(joined)
+    found = kept.KeptEngine(joined).run([audio])
+    np.testing.assert_allclose(found, (first + second) / 2, atol=1e-3)
+    assert (joined / kept.GRAPH).stat().st_size < 1.3 * (saved / kept.GRAPH).stat().st_size
 
 
 def test_a_cba_of_another_form_is_traced_and_carries_its_past(tmp_path):
