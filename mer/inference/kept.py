@@ -1,6 +1,7 @@
 """The ONNX that a model's folder may keep beside its weights, so that predicting with it imports no torch."""
 
 import json
+import shlex
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -114,7 +115,8 @@ def open_kept(folder: Path, sample_rate: int, in_torch: Run) -> Run:
                 return open_adapted(folder / ADAPTED)
             engine = KeptEngine(folder)
         except MerError as error:
-            raise MerError(f"{error} `mer export {folder}` writes the model's graphs again.") from error
+            remedy = f"`mer export {shlex.quote(str(folder))}` writes the model's graphs again."
+            raise MerError(f"{error} {remedy}") from error
 
         def whole(blocks: Iterable[np.ndarray], threaded: bool) -> np.ndarray:
             audio = as_one(blocks)

@@ -1,6 +1,7 @@
 """The songs that a playlist or a map draws on, and which of them have a mood."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -73,9 +74,8 @@ class Songs:
                 "Make it again with `mer predict`; a model of your own must have been trained with --data.scale."
             )
         choices = f" {suggest(word, self.words)}" if self.words else ""
-        more = (
-            f" For more words than the quadrants, run `mer predict FOLDER --moods --update --output {path}`."
-        )
+        command = f"mer predict FOLDER --moods --update --output {shlex.quote(str(path))}"
+        more = f" For more words than the quadrants, run `{command}`."
         raise MerError(f"{path} has no mood {typed!r}.{choices}{'' if self.table.moods else more}")
 
     def with_mood(self, word: str, *, clearly: bool = True) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,9 +45,8 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     sheet = read_sheet(Path(path), ["file"])
     arousal = sheet.find("arousal", "energy")
     if not arousal or not sheet.find("valence"):
-        raise MerError(
-            f"{path} has no valence and arousal. Make it with `mer predict FOLDER --output {path}`."
-        )
+        command = f"mer predict FOLDER --output {shlex.quote(str(path))}"
+        raise MerError(f"{path} has no valence and arousal. Make it with `{command}`.")
     folder, names = read_names(sheet)
     # A spreadsheet's row of totals is no song.
     rows = [row for row, name in enumerate(names) if os.path.splitext(name)[1] or (folder / name).is_file()]

@@ -119,9 +119,10 @@ def test_a_cba_of_another_form_is_traced_and_carries_its_past(tmp_path):
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"cut")])
 def test_a_lost_piece_is_named_with_the_remedy(saved, tmp_path, damage):
-    damage(shutil.copytree(saved, tmp_path / "model") / "graph-image.onnx")
-    with pytest.raises(package.MerError, match=r"graph-image\.onnx (is missing|cannot be run).*`mer export "):
-        package.load(tmp_path / "model").predict(music(1), 16000)
+    damage(shutil.copytree(saved, tmp_path / "my model") / "graph-image.onnx")
+    message = r"graph-image\.onnx (is missing|cannot be run).*`mer export '.*my model'`"
+    with pytest.raises(package.MerError, match=message):
+        package.load(tmp_path / "my model").predict(music(1), 16000)
 
 
 def test_live_audio_is_refused_without_advice_that_would_not_help(saved, capsys):
