@@ -7,6 +7,7 @@ from nnAudio.features import CQT1992v2, Gammatonegram, MelSpectrogram
 from mer.messages import MerError
 from mer.nn.frontends import FLOOR_DB, FftGammatonegram, FftMelSpectrogram, Spectrogram
 from mer.nn.spectra import FLOOR
+from tests.host_traffic import refusing_host_traffic
 
 KINDS = ["mel", "cqt", "gammatone"]
 
@@ -70,9 +71,9 @@ def test_trained_kernels_keep_the_names_that_stored_models_have(kind, names):
 @pytest.mark.parametrize("trainable", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_value_is_read_back_from_the_device(kind, trainable):
-    # A CUDA graph cannot record such a read, and the meta device, which has no values, refuses it too.
     layer = Spectrogram(kind, 16000, 24, 256, 200, trainable).to("meta")
-    assert layer.power(torch.empty(2, 4000, device="meta")).shape == (2, 24, 21)
+    with refusing_host_traffic():
+        assert layer.power(torch.empty(2, 4000, device="meta")).shape == (2, 24, 21)
 
 
 @pytest.mark.parametrize("kind", KINDS)
