@@ -1,6 +1,7 @@
 """Writing files so that nobody ever reads half of one, and so that text stays text."""
 
 import csv
+import hashlib
 import io
 import json
 import os
@@ -60,6 +61,11 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise MerError(f"{path} is damaged: {error}.") from error
+
+
+def checksum(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def refuse_to_replace(path: Path, overwrite: bool) -> None:

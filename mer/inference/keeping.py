@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,12 +20,14 @@ from mer.inference.filling import add_members, empty, fill, tensors_of
 from mer.inference.kept import (
     ADAPTED,
     ADAPTED_CLASS,
+    CHECKSUMS,
     GRAPH,
     HEAD,
     KeptEngine,
     drop_graphs,
     open_adapted,
     piece_name,
+    write_checksums,
 )
 from mer.inference.model import predicting_card
 from mer.inference.packaged import REGRESSION, STEPS
@@ -55,9 +57,7 @@ def keep(folder: Path, trust_code: bool = False) -> float:
             fill(graphs[name], tensors_of(module))
             export.simplify(graphs[name], scratch / name)
         gap = export.check(map(KeptEngine(scratch).run, ([audio] for audio in probes)), expected, card)
-        drop_graphs(folder)
-        for name in _modules(rest):
-            (scratch / name).replace(folder / name)
+        _put_in_place(scratch, folder, _modules(rest))
     return gap
 
 
@@ -110,9 +110,15 @@ def _keep_adapted(folder: Path, card: Card, engine: TorchEngine) -> float:
         # This fails if the model's features are another release's.
         probe = export.probes(card.spec, trimmed=False)[-1]
         gap = export.check([open_adapted(graphs)([probe])], [engine.run(probe)], card)
-        drop_graphs(folder)
-        graphs.replace(folder / ADAPTED)
+        _put_in_place(scratch, folder, [ADAPTED])
     return gap
+
+
+def _put_in_place(scratch: Path, folder: Path, names: Iterable[str]) -> None:
+    write_checksums(scratch)
+    drop_graphs(folder)
+    for name in (CHECKSUMS, *names):
+        (scratch / name).replace(folder / name)
 
 
 class _Head(nn.Module):

@@ -14,6 +14,7 @@ import numpy as np
 from mer import audio
 from mer.audio import AudioError, AudioFile
 from mer.audio.finding import find_files
+from mer.files import checksum
 from mer.inference.card import Card, find_model
 from mer.inference.handover import Decoded, crashed, decode_ahead
 from mer.inference.kept import Run, keeps_graphs, open_kept
@@ -63,8 +64,7 @@ class Model:
         digest = hashlib.sha256()
         for path in sorted(self._folder.glob("[!.]*")):
             if path.suffix in (".json", ".safetensors"):
-                with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
+                digest.update(checksum(path))
         return digest.hexdigest()[:16]
 
     @property

@@ -117,10 +117,23 @@ def test_a_cba_of_another_form_is_traced_and_carries_its_past(tmp_path):
     )
 
 
-@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"cut")])
-def test_a_lost_piece_is_named_with_the_remedy(saved, tmp_path, damage):
-    damage(shutil.copytree(saved, tmp_path / "my model") / "graph-image.onnx")
-    message = r"graph-image\.onnx (is missing|cannot be run).*`mer export '.*my model'`"
+def zero_some_weights(path):
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 2)
+        file.write(bytes(64))
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "cause"),
+    [
+        ("graph-image.onnx", Path.unlink, "missing"),
+        ("graph-image.onnx", lambda path: path.write_bytes(b"cut"), "damaged"),
+        ("graph.onnx", zero_some_weights, "damaged"),
+    ],
+)
+def test_a_lost_or_damaged_graph_is_named_with_the_remedy(saved, tmp_path, name, damage, cause):
+    damage(shutil.copytree(saved, tmp_path / "my model") / name)
+    message = f"{name} is {cause}. `mer export '.*my model'`"
     with pytest.raises(package.MerError, match=message):
         package.load(tmp_path / "my model").predict(music(1), 16000)
 

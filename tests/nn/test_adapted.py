@@ -37,6 +37,10 @@ def test_ratings_start_from_the_packaged_answer_and_inherit_what_it_has_seen(dat
     for row in predictions(tmp_path / "from").itertuples():
         assert model.predict(tmp_path / row.id).valence == pytest.approx(row.valence_pred, abs=0.02)
     assert "_torch" not in vars(model)
+    with (tmp_path / "from" / "model" / "adapted" / "head.onnx").open("ab") as graph:
+        graph.write(b"\0")
+    with pytest.raises(package.MerError, match=r"head\.onnx is damaged"):
+        package.load(tmp_path / "from").predict(files[0])
 
 
 @pytest.mark.parametrize("recipe", ["adapt_class", "adapt_tags"])
