@@ -107,6 +107,7 @@ def crossval(recipe: Recipe, run_dir: str | None) -> RunFolder:
 
         def finish() -> None:
             if folder.finished:
+                log.info("This cross-validation was already finished, so nothing was trained.")
                 return
             if not recipe.settings["trainer"]["fast_dev_run"]:
                 join_models(folder.model, [fold.model for fold in folds])

@@ -43,6 +43,8 @@ def test_crossval_again_does_only_what_is_unfinished(trained, data, tmp_path, ca
         "Fold 2 of 3"
     ]
     assert scores(run) == pytest.approx(expected)
+    assert mer("crossval", *small("cba", data), "--folds=3", "--run_dir", run) == 0
+    assert "nothing was trained" in capsys.readouterr().err
     assert mer("crossval", *small("cba", data), "--folds=3", "--model.lr=0.5", "--run_dir", run) == 1
     assert "differs in model.lr" in capsys.readouterr().err
 
