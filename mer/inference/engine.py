@@ -12,6 +12,7 @@ from mer.inference.weights import load_members
 from mer.messages import MerError
 from mer.nn.base import Inputs
 from mer.nn.layers import full_mask
+from mer.nn.precision import autocast_off
 
 
 class TorchEngine(nn.Module):
@@ -56,5 +57,5 @@ class TorchEngine(nn.Module):
     @torch.no_grad()
     def run(self, audio: np.ndarray) -> np.ndarray:
         # A caller's autocast would give the network other features than those it was trained on.
-        with torch.autocast(self.device.type, enabled=False):
+        with autocast_off(self.device):
             return self(torch.from_numpy(audio).to(self.device)[None])[0].cpu().numpy()

@@ -12,6 +12,8 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
+from mer.nn.precision import autocast_off
+
 Extract = Callable[[Any, Sequence[Tensor], Sequence[int]], list[Tensor]]
 
 
@@ -20,7 +22,7 @@ def without_autocast(extract: Extract) -> Extract:
 
     @wraps(extract)
     def guarded(self: Any, clips: Sequence[Tensor], seeds: Sequence[int]) -> list[Tensor]:
-        with torch.autocast(clips[0].device.type if len(clips) else "cpu", enabled=False):
+        with autocast_off(clips[0].device if len(clips) else torch.device("cpu")):
             return extract(self, clips, seeds)
 
     return guarded

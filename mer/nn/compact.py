@@ -10,6 +10,7 @@ from mer.nn.base import Batch, Feature, Inputs, Network, Output
 from mer.nn.descriptors import GROUPS, Descriptors
 from mer.nn.heads.curve_ridge import CurveRidge
 from mer.nn.heads.ridge import MOST_ANCHORS, KernelRidge
+from mer.nn.precision import autocast_off
 from mer.nn.stages import Stages
 from mer.nn.summary import DESCRIPTORS, Summary
 from mer.targets import Spec
@@ -64,7 +65,7 @@ class Compact(Network):
         mood.anchors, mood.weights = F.pad(mood.anchors, unused), F.pad(mood.weights, unused)
 
     def forward(self, inputs: Inputs) -> Output:
-        with torch.autocast(self.head.weight.device.type, enabled=False):
+        with autocast_off(self.head.weight.device):
             curves, rows = self.trunk(inputs)
             values = self.head(torch.cat([curves - 0.5, rows], 2))
         return Output(values if self.training else self.spec.bound(values))

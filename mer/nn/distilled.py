@@ -8,6 +8,7 @@ from mer.nn.descriptors.levelled import SAMPLE_RATE, LevelledDescriptors
 from mer.nn.descriptors.pitch import PITCH_CLASSES
 from mer.nn.heads.moods import MoodRegression
 from mer.nn.past import Past
+from mer.nn.precision import autocast_off
 from mer.nn.spectra import in_float32, to_length
 from mer.nn.student import TEACHERS, Student
 from mer.steps import STEP_SECONDS, count_steps
@@ -113,7 +114,7 @@ class Distilled(Network):
                     self.head.weight[output, RATINGS.index(target)] = 0.5
 
     def forward(self, inputs: Inputs) -> Output:
-        with torch.autocast(self.head.weight.device.type, enabled=False):
+        with autocast_off(self.head.weight.device):
             curves = self.trunk(*inputs["distilled"])
             values = self.head(torch.cat([curves.whole[..., 1 : 1 + len(RATINGS)], curves.rows], 2))
         return Output(values if self.training else self.spec.bound(values))

@@ -16,6 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from mer.messages import MerError
 from mer.nn.base import Feature
 from mer.nn.hub import fetch
+from mer.nn.precision import autocast_off
 from mer.nn.spectra import in_float32, table
 from mer.steps import STEP_SECONDS, count_steps
 
@@ -141,7 +142,7 @@ class _Whisper(nn.Module):
         self.layers = encoder.layers[:depth]
 
     def forward(self, audio: Tensor) -> list[Tensor]:
-        with torch.autocast(audio.device.type, enabled=False):
+        with autocast_off(audio.device):
             window = torch.hann_window(_WHISPER_FFT, device=audio.device)
             spectrum = torch.stft(audio, _WHISPER_FFT, _WHISPER_HOP, window=window, return_complex=True)
             mel = (self.filters @ spectrum[..., :-1].abs().square()).clamp_min(1e-10).log10()

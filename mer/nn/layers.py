@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mer.nn.base import Steps
+from mer.nn.precision import autocast_off
 
 EXAMPLES = 256
 """Enough for a `Standardizer` to keep."""
@@ -202,7 +203,7 @@ def summarize(steps: Steps, spans: Tensor) -> Tensor:
     start = torch.arange(spans.shape[1], device=mask.device).float()[:, None] * width
     step = torch.arange(mask.shape[1], device=mask.device).float()
     overlap = (torch.minimum(start + width, step + 1) - torch.maximum(start, step)).clamp_min(0) / width
-    with torch.autocast(values.device.type, enabled=False):
+    with autocast_off(values.device):
         mean = overlap @ values
         return torch.cat([mean, (F.relu(overlap @ values.square() - mean.square()) + 1e-3).sqrt()], -1)
 

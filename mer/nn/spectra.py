@@ -15,6 +15,8 @@ from nnAudio.librosa_functions import get_mel
 from scipy.fft import dct
 from torch import Tensor, nn
 
+from mer.nn.precision import autocast_off
+
 FLOOR_DB = -90.0
 FLOOR = 10 ** (FLOOR_DB / 10)
 HANN_BINS = 1.5
@@ -31,7 +33,7 @@ def in_float32(forward: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @wraps(forward)
     def guarded(self: Any, audio: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         audio = audio.float()
-        with torch.autocast(audio.device.type, enabled=False):
+        with autocast_off(audio.device):
             return forward(self, torch.where(audio.abs() < LARGEST_SAMPLE, audio, 0.0), *args, **kwargs)
 
     return guarded

@@ -26,6 +26,7 @@ from mer.nn.backbone import Backbone
 from mer.nn.base import Batch, Network, Output
 from mer.nn.heads.classifier import Classifier
 from mer.nn.heads.corpus_offsets import CorpusOffsets
+from mer.nn.precision import autocast_off
 from mer.nn.rebuild import rebuild
 from mer.targets import Spec, read_spec
 from mer.targets.base import Items
@@ -184,7 +185,7 @@ class Task(LightningModule):
 
     def forward(self, batch: Batch) -> Output:
         """Ratings on 0..1 or probabilities, in float32 whatever the training precision."""
-        with torch.autocast(self.device.type, enabled=False):
+        with autocast_off(self.device):
             if not (offsets := self.corpus_offsets):
                 return infer(self.network, self.classifier, batch.inputs)
             bound = self.network.spec.bound

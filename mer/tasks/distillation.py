@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR
 
 from mer.nn.descriptors.levelled import Leveller
+from mer.nn.precision import autocast_off
 from mer.nn.student import TEACHERS, Student
 
 _WARM_UP_STEPS = 100
@@ -38,7 +39,7 @@ class DistillationTask(LightningModule):
         self.automatic_optimization = False
 
     def forward(self, power: Tensor) -> Tensor:
-        with torch.autocast(self.device.type, enabled=False):
+        with autocast_off(self.device):
             levelled = power * self.leveller(power, {})
         return self.student(levelled, {}).float()
 

@@ -26,6 +26,7 @@ from mer.nn.distilled import RATINGS
 from mer.nn.heads.moods import LEVEL, MoodRegression
 from mer.nn.heads.ridge import Scaler
 from mer.nn.layers import Standardizer, full_mask
+from mer.nn.precision import autocast_off
 from mer.steps import STEP_SECONDS, count_steps
 
 _SAME = 1e-3
@@ -146,7 +147,7 @@ class TorchHearing:
 
     @contextmanager
     def _inferring(self) -> Iterator[None]:
-        with torch.no_grad(), torch.autocast(self._engine.device.type, enabled=False), ExitStack() as stack:
+        with torch.no_grad(), autocast_off(self._engine.device), ExitStack() as stack:
             for backbone in self._backbones:
                 stack.enter_context(backbone.in_place())
             yield
