@@ -54,15 +54,15 @@ def clip(bench: Bench) -> Iterator[Row]:
     yield from _beside_vibenet(bench, "predict, one clip of 30 s", real_clips(bench, 1), 3 * bench.repeats)
 
 
-def with_run(recipe: str, bench: Bench) -> Iterator[Row]:
-    folder = trained(bench, recipe)
+def with_run(recipe: str, bench: Bench, folds: int = 0) -> Iterator[Row]:
+    folder, kind = trained(bench, recipe, folds=folds), f"{folds} folds" if folds else "a run"
     require(any(folder.rglob("*.onnx")), "a run that keeps its graphs; delete any that an older mer made")
     for name, path in {
         "song of 4 minutes": songs(bench, 1, (240, 240)),
         "clip of 30 s": real_clips(bench, 1),
     }.items():
         side = partial(predict, path, f"--model={folder}")
-        yield Row(f"predict, one {name}, a run of {recipe}", *bench.in_turn(side))
+        yield Row(f"predict, one {name}, {kind} of {recipe}", *bench.in_turn(side))
 
 
 def usage(bench: Bench) -> Iterator[Row]:
@@ -107,5 +107,6 @@ CPU_ROWS = {
     **{kind: partial(whole_songs, kind) for kind in _SONGS},
     **{"clips": clips, "clip": clip, "help": usage, "long": long, "mixed": mixed},
     **{f"{recipe}_run": partial(with_run, recipe) for recipe in ("cba", "adapt")},
+    "cba_folds": partial(with_run, "cba", folds=5),
 }
 GPU_ROWS = {"gpu_predict": gpu_predict}
