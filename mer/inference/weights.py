@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -93,21 +94,30 @@ def load_members(folder: Path, card: Card, trust_code: bool = False) -> list[Mem
     """The model's members, which share one set of features."""
     members: list[Member] = []
     frozen = read_tensors(folder / FROZEN)
-    for number, scales in enumerate(card.member_scales):
-        try:
-            network = rebuild(card.class_path, card.settings, trust_code)
-            if members:
-                network.features = members[0].network.features
-            network.build(replace(card.spec, scales=scales))
+    try:
+        for number, network in enumerate(_blank_networks(card, trust_code)):
+            network.build(replace(card.spec, scales=card.member_scales[number]))
             member = Member(network, Classifier())
             member.load_state_dict(frozen | read_tensors(folder / weights_name(number)))
-        except (TypeError, RuntimeError) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise MerError(
-                f"{folder} is damaged: its weights and model.json do not fit ({cause})."
-            ) from error
-        members.append(member.eval().requires_grad_(False))
+            members.append(member.eval().requires_grad_(False))
+    except (TypeError, RuntimeError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise MerError(f"{folder} is damaged: its weights and model.json do not fit ({cause}).") from error
     return members
+
+
+def _blank_networks(card: Card, trust_code: bool) -> list[Network]:
+    """One for each member. They are copies of the first where that is safe, since an encoder takes a second to make."""
+    first = rebuild(card.class_path, card.settings, trust_code)
+    networks = [first]
+    for _ in card.member_scales[1:]:
+        # A user's code may hold closures, which in a copy would still reach the first network's layers.
+        if trust_code:
+            networks.append(rebuild(card.class_path, card.settings, trust_code))
+            networks[-1].features = first.features
+        else:
+            networks.append(deepcopy(first, {id(module): module for module in first.features.modules()}))
+    return networks
 
 
 def load_frozen(network: Network, folder: Path) -> None:
