@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+from mer.cli.imports import may_import
 from mer.cli.options import Parser
 
 
@@ -61,12 +62,13 @@ def run(command: str, arguments: list[str]) -> int:
             for name in (data["targets"] if isinstance(data["targets"], list) else [data["targets"]])
         ]
 
-    from mer.allocator import reuse_freed_memory
-    from mer.inference.model import Model
-    from mer.runs.evaluation import evaluate
+    with may_import("torch"):
+        from mer.allocator import reuse_freed_memory
+        from mer.inference.model import Model
+        from mer.runs.evaluation import evaluate
 
-    reuse_freed_memory()
-    model = Model(options["model"], options["device"], options["trust_code"])
+        reuse_freed_memory()
+        model = Model(options["model"], options["device"], options["trust_code"])
     name = options["model"] or "packaged"
     print(evaluate(model, name, options["model_scale"], data, options["run_dir"]).summary())
     return 0

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mer.allocator import reuse_freed_memory
+from mer.cli.imports import may_import
 from mer.cli.options import Parser
 from mer.cli.predict import free_name
 from mer.files import atomic, rounded
@@ -35,7 +36,9 @@ def run(command: str, arguments: list[str]) -> int:
     from mer.inference.model import Model
 
     reuse_freed_memory()
-    explanation = Model(options.model, options.device, options.trust_code).explain(options.paths[0])
+    with may_import("torch"):
+        model = Model(options.model, options.device, options.trust_code)
+    explanation = model.explain(options.paths[0])
     if options.format == "json":
         print(json.dumps([_record(explanation)]))
     else:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mer.cli.imports import may_import
 from mer.cli.options import Parser
 from mer.files import refuse_to_replace
 from mer.messages import MerError
@@ -27,8 +28,9 @@ def run(command: str, arguments: list[str]) -> int:
 
     folder = find_model(options.run)
 
-    from mer.inference.export import export
-    from mer.inference.keeping import keep
+    with may_import("torch"):
+        from mer.inference.export import export
+        from mer.inference.keeping import keep
 
     if options.output:
         gap = export(folder, options.output, options.trust_code)

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TextIO
 
 from mer.allocator import reuse_freed_memory
-from mer.cli.imports import import_for_good
+from mer.cli.imports import import_for_good, may_import
 from mer.cli.options import Parser
 from mer.files import atomic, refuse_to_replace
 from mer.messages import MerError, log
@@ -120,7 +120,8 @@ def _load(options: Namespace) -> tuple[Model, Layout]:
 
     if options.model:
         reuse_freed_memory()
-    model = Model(options.model, options.device, options.trust_code)
+    with may_import("torch"):
+        model = Model(options.model, options.device, options.trust_code)
     if options.live:
         model.stream([], model.spec.sample_rate)  # It refuses a model that cannot rate live audio.
     layout = Layout.of(
