@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mer.allocator import reuse_freed_memory
+from mer.allocator import returns_freed_memory, reuse_freed_memory
 
 TRIM, MMAP = -1, -3
 
@@ -27,5 +27,7 @@ def test_the_trim_threshold_is_never_set_alone(monkeypatch, most, expected):
 
     monkeypatch.setattr("platform.libc_ver", lambda: ("glibc", ""))
     monkeypatch.setattr("ctypes.CDLL", lambda name: SimpleNamespace(mallopt=mallopt))
+    monkeypatch.setattr("mer.allocator._reusing", False)
+    assert returns_freed_memory()
     reuse_freed_memory()
-    assert taken == expected
+    assert taken == expected and not returns_freed_memory()

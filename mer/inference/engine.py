@@ -6,13 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mer.allocator import returns_freed_memory
 from mer.inference.card import Card
 from mer.inference.forward import infer
 from mer.inference.weights import load_members
 from mer.messages import MerError
+from mer.nn.backbone import Backbone
 from mer.nn.base import Inputs
 from mer.nn.layers import full_mask
 from mer.nn.precision import autocast_off
+
+_SMALL_BATCH = 4
+"""Its tensors are small enough for glibc to keep, so a user's program need not change its allocator."""
 
 
 class TorchEngine(nn.Module):
@@ -34,9 +39,14 @@ class TorchEngine(nn.Module):
             self.device = torch.device(
                 ("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device
             )
-            return self.to(self.device)
+            self.to(self.device)
         except (RuntimeError, AssertionError) as error:
             raise MerError(f"The device {device} cannot be used: {str(error).splitlines()[0]}") from error
+        if self.device.type == "cpu" and returns_freed_memory():
+            for module in self.modules():
+                if isinstance(module, Backbone):
+                    module.images_at_once = _SMALL_BATCH
+        return self
 
     def forward(self, audio: Tensor) -> Tensor:
         return self.answer(self.inputs(audio))

@@ -15,7 +15,7 @@ from mer.nn.layers import evaluating
 from mer.nn.parts import BackbonePart, make_part, try_part
 from mer.nn.subnormals import without_subnormals
 
-_CPU_PIXELS_AT_ONCE = 20 * 224 * 224
+_IMAGE_PIXELS = 224 * 224
 
 
 def is_timm_name(value: Any) -> bool:
@@ -46,11 +46,15 @@ class Backbone(nn.Module):
         name: A timm model's name, or a part.
         pretrained: Start a timm model from its published weights.
         size: The images' side, which models of a fixed input size must know.
+
+    Attributes:
+        images_at_once: The batch of a frozen pass on the CPU, in images of 224 by 224. A GPU takes 16 times as many.
     """
 
     mean: Tensor
     std: Tensor
     channels: int
+    images_at_once: int = 20
 
     def __init__(self, name: str | BackbonePart, pretrained: bool, size: int) -> None:
         super().__init__()
@@ -122,7 +126,8 @@ class Backbone(nn.Module):
         if self.training or torch.compiler.is_exporting():
             columns = self(images).mean(2).transpose(1, 2)
             return sum((0 * weight.sum() for weight in self._unused if weight.requires_grad), columns)
-        at_once = max(1, _CPU_PIXELS_AT_ONCE // images[0].numel()) * (16 if images.is_cuda else 1)
+        pixels = self.images_at_once * _IMAGE_PIXELS
+        at_once = max(1, pixels // images[0].numel()) * (16 if images.is_cuda else 1)
         return torch.cat([self(part).mean(2) for part in images.split(at_once)]).transpose(1, 2)
 
 

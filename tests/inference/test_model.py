@@ -9,6 +9,7 @@ import torch
 
 import mer as package
 from mer.messages import MerError
+from mer.nn.backbone import Backbone
 from tests.support import RATE, music, predictions, write_wav
 
 
@@ -26,11 +27,27 @@ def test_prediction_gives_the_runs_own_numbers(trained, data, recipe):
             )
 
 
-def test_a_cross_validation_is_the_mean_of_its_folds(trained):
+def test_a_program_that_keeps_its_allocator_gets_the_same_curve_from_small_batches(trained, monkeypatch):
+    run, audio, curves, largest = trained("enmi_audio"), music(110), [], []
+    for returns in (False, True):
+        monkeypatch.setattr("mer.inference.engine.returns_freed_memory", lambda answer=returns: answer)
+        model, sizes = package.load(run, device="cpu"), []
+        (backbone,) = (module for module in model._torch.modules() if isinstance(module, Backbone))
+        backbone.register_forward_pre_hook(lambda _, given, sizes=sizes: sizes.append(len(given[0])))
+        curves.append(model.predict(audio, RATE).curve)
+        largest.append(max(sizes))
+    assert largest[1] < largest[0]
+    np.testing.assert_allclose(*curves, atol=1e-5)
+
+
+@pytest.mark.parametrize("trust_code", [False, True])
+def test_a_cross_validation_is_the_mean_of_its_folds(trained, trust_code):
     run = trained("cba", "--folds=3", command="crossval")
     each = [package.load(folder).predict(music(2), RATE).arousal for folder in (run / "folds").iterdir()]
     assert len(set(each)) == 3
-    assert package.load(run).predict(music(2), RATE).arousal == pytest.approx(np.mean(each))
+    model = package.load(run, trust_code=trust_code)
+    assert model.predict(music(2), RATE).arousal == pytest.approx(np.mean(each))
+    assert all(member.network.features is model._torch.features for member in model._torch.members)
 
 
 def test_files_folders_and_arrays_of_any_form_agree(trained, tmp_path):
