@@ -54,11 +54,12 @@ def trained(bench: Bench, recipe: str, seed: int = 0, folds: int = 0) -> Path:
     """A finished run on 100 clips, which with `folds` is a cross-validation."""
     command = ["crossval", f"--folds={folds}", "--data.split=grouped"] if folds else ["fit"]
     options = [*command, f"--config={recipe}", f"--seed_everything={seed}", "--trainer.max_epochs=2"]
+    labels = "curves.csv" if recipe == "enmi_audio" else "clips.csv"
     return _kept(
         bench,
         f"run-{recipe}-{seed}" + (f"-{folds}-folds" if folds else ""),
         lambda folder: run(
-            [*MER, *options, f"--data.root={table(bench, 'clips.csv', 100)}", f"--run_dir={folder}"],
+            [*MER, *options, f"--data.root={table(bench, labels, 100)}", f"--run_dir={folder}"],
             MER_CACHE=bench.work / "cache",
         ),
     )

@@ -1,6 +1,7 @@
 """The rows on prediction."""
 
 import csv
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -65,6 +66,25 @@ def with_run(recipe: str, bench: Bench, folds: int = 0) -> Iterator[Row]:
         yield Row(f"predict, one {name}, {kind} of {recipe}", *bench.in_turn(side))
 
 
+def in_torch(bench: Bench) -> Iterator[Row]:
+    """Runs that keep no graphs, from the command line and from Python."""
+    code = "import mer, sys; mer.load(sys.argv[1]).predict(sys.argv[2])"
+    for work, folder, path in (
+        (
+            "one clip of 30 s, 5 folds of best_clip",
+            trained(bench, "best_clip", folds=5),
+            real_clips(bench, 1),
+        ),
+        ("one song of 4 minutes, enmi_audio", trained(bench, "enmi_audio"), songs(bench, 1, (240, 240))),
+    ):
+        command, program = bench.in_turn(
+            partial(predict, path, f"--model={folder}"),
+            partial(run, [sys.executable, "-c", code, folder, path]),
+        )
+        yield Row(f"predict, {work}", command)
+        yield Row(f"model.predict, {work}", program)
+
+
 def usage(bench: Bench) -> Iterator[Row]:
     yield Row("mer --help", *bench.in_turn(lambda: run([*MER, "--help"]), repeats=3 * bench.repeats))
 
@@ -107,6 +127,7 @@ CPU_ROWS = {
     **{kind: partial(whole_songs, kind) for kind in _SONGS},
     **{"clips": clips, "clip": clip, "help": usage, "long": long, "mixed": mixed},
     **{f"{recipe}_run": partial(with_run, recipe) for recipe in ("cba", "adapt")},
+    "torch_runs": in_torch,
     "cba_folds": partial(with_run, "cba", folds=5),
 }
 GPU_ROWS = {"gpu_predict": gpu_predict}
