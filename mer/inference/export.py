@@ -36,7 +36,7 @@ def export(folder: Path, output: Path, trust_code: bool = False) -> float:
 
     An output that the model had no labels for is NaN.
     """
-    card = predicting_card(folder)
+    card = exportable_card(folder)
     spec, engine = card.spec, TorchEngine(folder, card, trust_code)
     with atomic(output) as partial, explaining_failure(card):
         expected = [engine.run(audio) for audio in probes(spec, trimmed=True)]
@@ -44,6 +44,16 @@ def export(folder: Path, output: Path, trust_code: bool = False) -> float:
         onnx.save(_whole_graph(engine, spec), partial, "protobuf")
         found = map(OnnxEngine(partial).run, probes(spec, trimmed=False))
         return check(found, expected, card)
+
+
+def exportable_card(folder: Path) -> Card:
+    card = predicting_card(folder)
+    if card.class_path == "mer.nn.probe.Probe" and card.settings["encoders"]:
+        raise MerError(
+            "A model with an encoder such as Whisper cannot be exported, because it hears its audio in chunks. "
+            "For a model that predicts without torch, train adapt or cba."
+        )
+    return card
 
 
 @contextmanager

@@ -15,21 +15,20 @@ from mer.inference import export
 from mer.inference.blockwise import Rest
 from mer.inference.blueprint import BLUEPRINT, FORM, fits_blueprint, form
 from mer.inference.card import Card
+from mer.inference.checksums import write_checksums
 from mer.inference.engine import TorchEngine
 from mer.inference.filling import add_members, empty, fill, tensors_of
 from mer.inference.kept import (
     ADAPTED,
     ADAPTED_CLASS,
-    CHECKSUMS,
     GRAPH,
     HEAD,
     KeptEngine,
     drop_graphs,
+    graph_files,
     open_adapted,
     piece_name,
-    write_checksums,
 )
-from mer.inference.model import predicting_card
 from mer.inference.packaged import REGRESSION, STEPS
 from mer.inference.recurrent import replace_recurrent
 from mer.inference.runtime import INPUT, OUTPUT
@@ -40,7 +39,7 @@ from mer.paths import PACKAGED
 
 def keep(folder: Path, trust_code: bool = False) -> float:
     """Keep any model's graphs if they agree with torch, and return the largest gap, as a share of the scale."""
-    card = predicting_card(folder)
+    card = export.exportable_card(folder)
     engine = TorchEngine(folder, card, trust_code)
     if card.class_path == ADAPTED_CLASS:
         return _keep_adapted(folder, card, engine)
@@ -115,10 +114,10 @@ def _keep_adapted(folder: Path, card: Card, engine: TorchEngine) -> float:
 
 
 def _put_in_place(scratch: Path, folder: Path, names: Iterable[str]) -> None:
-    write_checksums(scratch)
     drop_graphs(folder)
-    for name in (CHECKSUMS, *names):
+    for name in names:
         (scratch / name).replace(folder / name)
+    write_checksums(folder, [*graph_files(folder), *folder.glob("[!.]*.safetensors")])
 
 
 class _Head(nn.Module):

@@ -13,7 +13,7 @@ import numpy as np
 from onnxruntime import InferenceSession
 
 from mer.audio import as_one
-from mer.files import checksum, read_json, write_json
+from mer.inference.checksums import CHECKSUMS, is_damaged
 from mer.inference.packaged import PackagedEngine
 from mer.inference.runtime import INPUT, OnnxEngine, carrying, open_graph
 from mer.inference.streaming import overlapping
@@ -26,8 +26,6 @@ DESCRIPTORS, IMAGE = "descriptors", "image"
 ADAPTED, HEAD = "adapted", "head.onnx"
 """A folder with the packaged model's graphs, and the graph that follows them."""
 ADAPTED_CLASS = "mer.nn.adapted.Adapted"
-CHECKSUMS = "graphs.checksums"
-"""JSON with each graph's SHA-256. A damaged weight would run without an error, and give wrong ratings."""
 
 _LONGEST_SECONDS = 420
 """A graph of the waveform holds all of its spectra at once, where torch takes them block by block."""
@@ -114,12 +112,14 @@ def open_kept(folder: Path, sample_rate: int, in_torch: Run) -> Run:
 
     def load() -> Run:
         try:
-            _verify_checksums(folder)
+            for path in graph_files(folder):
+                if is_damaged(folder, path):
+                    raise MerError(f"{path} is damaged.")
             if (folder / ADAPTED / HEAD).is_file():
                 return open_adapted(folder / ADAPTED)
             engine = KeptEngine(folder)
         except MerError as error:
-            remedy = f"`mer export {shlex.quote(str(folder))}` writes the model's graphs again."
+            remedy = f"Copy the model again, or write its graphs anew with `mer export {shlex.quote(str(folder))}`."
             raise MerError(f"{error} {remedy}") from error
 
         def whole(blocks: Iterable[np.ndarray], threaded: bool) -> np.ndarray:
@@ -147,30 +147,14 @@ def open_adapted(folder: Path) -> Callable[..., np.ndarray]:
     return lambda audio, threaded=False: head.run(packaged.ratings_and_features(audio, threaded))
 
 
-def write_checksums(folder: Path) -> None:
-    write_json(folder / CHECKSUMS, _checksums(folder))
-
-
-def _verify_checksums(folder: Path) -> None:
-    if (folder / CHECKSUMS).is_file():
-        written = read_json(folder / CHECKSUMS)
-        for name, found in _checksums(folder).items():
-            if found != written.get(name):
-                raise MerError(f"{folder / name} is damaged.")
-
-
-def _checksums(folder: Path) -> dict[str, str]:
-    paths = [*_own_graphs(folder), *(folder / ADAPTED).glob("[!.]*.onnx")]
-    return {path.relative_to(folder).as_posix(): checksum(path).hex() for path in paths}
-
-
-def _own_graphs(folder: Path) -> list[Path]:
-    return [*folder.glob(GRAPH), *folder.glob(piece_name("*"))]
+def graph_files(folder: Path) -> list[Path]:
+    patterns = (GRAPH, piece_name("*"), f"{ADAPTED}/*.onnx")
+    return [path for pattern in patterns for path in folder.glob(pattern)]
 
 
 def drop_graphs(folder: Path) -> None:
     """For weights that are about to be replaced."""
-    for path in (*_own_graphs(folder), folder / CHECKSUMS):
+    for path in (folder / CHECKSUMS, *graph_files(folder)):
         path.unlink(missing_ok=True)
     if (folder / ADAPTED).exists():
         shutil.rmtree(folder / ADAPTED)

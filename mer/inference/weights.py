@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from mer.data.provenance import Provenance
 from mer.files import atomic
 from mer.inference.card import FROZEN, Card, weights_name
+from mer.inference.checksums import is_damaged
 from mer.inference.kept import drop_graphs
 from mer.inference.residuals import intervals_of_runs
 from mer.messages import MerError
@@ -139,10 +140,13 @@ def load_trained(network: Network, folder: Path) -> None:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
+    damaged = MerError(f"{path} is missing or damaged; copy the model again.")
     try:
+        if is_damaged(path.parent, path):
+            raise damaged
         return safetensors.torch.load_file(path)
     except (safetensors.SafetensorError, FileNotFoundError) as error:
-        raise MerError(f"{path} is missing or damaged; copy the model again.") from error
+        raise damaged from error
 
 
 def _write(path: Path, tensors: dict[str, Tensor]) -> None:

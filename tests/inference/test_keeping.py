@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -133,9 +134,24 @@ def zero_some_weights(path):
 )
 def test_a_lost_or_damaged_graph_is_named_with_the_remedy(saved, tmp_path, name, damage, cause):
     damage(shutil.copytree(saved, tmp_path / "my model") / name)
-    message = f"{name} is {cause}. `mer export '.*my model'`"
+    message = f"{name} is {cause}. Copy the model again, .*`mer export '.*my model'`"
     with pytest.raises(package.MerError, match=message):
         package.load(tmp_path / "my model").predict(music(1), 16000)
+
+
+def test_damaged_weights_never_take_the_place_of_sound_graphs(saved, tmp_path, capsys):
+    folder = shutil.copytree(saved, tmp_path / "model")
+    zero_some_weights(folder / "frozen.safetensors")
+    assert mer("export", folder) == 1
+    assert "frozen.safetensors is missing or damaged" in capsys.readouterr().err
+    assert (folder / kept.GRAPH).read_bytes() == (saved / kept.GRAPH).read_bytes()
+
+
+@pytest.mark.skipif(not shutil.which("sha256sum"), reason="needs sha256sum")
+def test_sha256sum_checks_the_graphs_and_the_weights(saved):
+    printed = subprocess.check_output(["sha256sum", "-c", "SHA256SUMS"], cwd=saved, text=True)
+    files = [path.name for path in saved.iterdir() if path.suffix in (".onnx", ".safetensors")]
+    assert printed.splitlines() == [f"{name}: OK" for name in sorted(files)]
 
 
 def test_live_audio_is_refused_without_advice_that_would_not_help(saved, capsys):

@@ -26,7 +26,9 @@ CURVE = Curves(RATE, ("valence", "arousal"))
 @pytest.mark.parametrize(
     ("recipe", "table"), [("best_clip", "clips"), ("best_curve", "curves"), ("best_class", "classes")]
 )
-def test_a_recipe_learns_and_its_model_predicts_without_the_encoders_source(recipe, table, data, tmp_path):
+def test_a_recipe_learns_and_its_model_predicts_without_the_encoders_source(
+    recipe, table, data, tmp_path, capsys
+):
     source = save_encoder("wav2vec2" if recipe == "best_class" else "whisper", tmp_path / "encoder")
     run, output = tmp_path / "run", tmp_path / "predicted.csv"
     options = {
@@ -38,6 +40,7 @@ def test_a_recipe_learns_and_its_model_predicts_without_the_encoders_source(reci
     ]
     assert mer("fit", "--config", recipe, f"--data.root={data / table}.csv", *network, "--run_dir", run) == 0
     shutil.rmtree(source)
+    assert mer("export", run) == 1 and "train adapt or cba" in capsys.readouterr().err
     stored = predictions(run)
     files = [data / name for name in stored.id.unique()]
     curve = ["--curve"] * (recipe == "best_curve")
