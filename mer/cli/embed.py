@@ -7,13 +7,11 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from mer.allocator import reuse_freed_memory
 from mer.audio import AudioError
 from mer.audio.finding import find_files
-from mer.cli.imports import may_import
+from mer.cli.loading import load_model
 from mer.cli.options import Parser
 from mer.files import as_cell, atomic, refuse_to_replace
-from mer.inference.model import Model
 from mer.library.rating import with_bar
 from mer.messages import MerError, listing, log
 from mer.steps import step_times
@@ -46,10 +44,7 @@ def run(command: str, arguments: list[str]) -> int:
 
     if not (files := list(find_files(options.paths, report, options.exclude).values())):
         raise MerError(f"{listing([str(path) for path in options.paths])}: no audio files in there.")
-    if options.model:
-        reuse_freed_memory()
-    with may_import("torch"):
-        model = Model(options.model, options.device, options.trust_code)
+    model = load_model(options)
 
     def embedded() -> Iterator[tuple[str, np.ndarray]]:
         results, done = (

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mer.allocator import reuse_freed_memory
-from mer.cli.imports import may_import
+from mer.cli.loading import load_model
 from mer.cli.options import Parser
 from mer.cli.predict import free_name
 from mer.files import atomic, rounded
@@ -33,12 +33,9 @@ def run(command: str, arguments: list[str]) -> int:
         raise MerError(f"--plot takes a folder, and {options.plot} is a file.")
 
     from mer.cli.formats import printable
-    from mer.inference.model import Model
 
     reuse_freed_memory()
-    with may_import("torch"):
-        model = Model(options.model, options.device, options.trust_code)
-    explanation = model.explain(options.paths[0])
+    explanation = load_model(options).explain(options.paths[0])
     if options.format == "json":
         print(json.dumps([_record(explanation)]))
     else:

@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-import mer
+from mer.cli.loading import load_model
 from mer.cli.options import Parser
 from mer.files import refuse_to_replace
 from mer.messages import log
@@ -29,9 +29,7 @@ def run(command: str, arguments: list[str]) -> int:
 
     from mer.library.playlist import make_playlist
 
-    model = None
-    if options.like and options.model:
-        model = mer.load(options.model, device=options.device, trust_code=options.trust_code)
+    model = load_model(options) if options.like and options.model else None
     choices = {name: getattr(options, name) for name in ("mood", "like", "start", "end", "minutes")}
     playlist = make_playlist(options.table, **choices, model=model)
     playlist.save(options.output)

@@ -15,8 +15,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TextIO
 
-from mer.allocator import reuse_freed_memory
-from mer.cli.imports import import_for_good, may_import
+from mer.cli.imports import import_for_good
+from mer.cli.loading import load_model
 from mer.cli.options import Parser
 from mer.files import atomic, refuse_to_replace
 from mer.messages import MerError, log
@@ -115,13 +115,9 @@ def _check(options: Namespace) -> None:
 
 
 def _load(options: Namespace) -> tuple[Model, Layout]:
-    from mer.inference.model import Model
     from mer.inference.prediction import Layout
 
-    if options.model:
-        reuse_freed_memory()
-    with may_import("torch"):
-        model = Model(options.model, options.device, options.trust_code)
+    model = load_model(options)
     if options.live:
         model.stream([], model.spec.sample_rate)  # It refuses a model that cannot rate live audio.
     layout = Layout.of(

@@ -1,0 +1,18 @@
+"""Opening the model that a command's options name."""
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+import mer
+from mer.allocator import reuse_freed_memory
+from mer.cli.imports import may_import
+
+if TYPE_CHECKING:
+    from mer.inference.model import Model
+
+
+def load_model(options: Namespace) -> "Model":
+    if options.model:
+        reuse_freed_memory()
+    with may_import("torch"):
+        return mer.load(options.model, device=options.device, trust_code=options.trust_code)
