@@ -64,7 +64,7 @@ def read_json(path: Path) -> Any:
 
 
 def checksum(path: Path) -> bytes:
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").digest()
 
 

@@ -16,6 +16,7 @@ from mer.audio.traces import trace
 from mer.data import cache
 from mer.data.cutting import cut
 from mer.data.manifest import Passage
+from mer.files import checksum
 from mer.messages import log, progress
 from mer.workers import CRASHED, in_order, worth_processes
 
@@ -143,10 +144,7 @@ def _passage_digest(whole: str, passage: Passage) -> str:
 def _digest(path: Path) -> str:
     """Empty for a file that cannot be read; the decoder then names the cause."""
     try:
-        if not path.is_file():
-            return ""
-        with path.open("rb", buffering=0) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        return checksum(path).hex()[:32] if path.is_file() else ""
     except PermissionError:
         return ""
 

@@ -1,6 +1,5 @@
 """`mer fit`, `crossval`, `validate` and `test`. Each run is `trainer.fit`, then `trainer.test`."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -20,6 +19,7 @@ from mer.data.manifest import Part, Split
 from mer.data.module import EmotionData
 from mer.data.provenance import Provenance
 from mer.evaluation.outcome import pool
+from mer.files import checksum
 from mer.inference.card import weights_name
 from mer.inference.weights import join_models
 from mer.messages import MerError, listing, log
@@ -196,10 +196,8 @@ def _record(recipe: Recipe, splits: Sequence[Split]) -> Provenance:
     record = Provenance.of(recipe.datamodule.corpus, splits, recipe.datamodule.split_version)
     if not recipe.model.start_from:
         return record
-    weights = (recipe.model.starting_model / weights_name(0)).read_bytes()
-    return replace(
-        record, inputs={**record.inputs, "the starting model": hashlib.sha256(weights).hexdigest()}
-    )
+    weights = checksum(recipe.model.starting_model / weights_name(0)).hex()
+    return replace(record, inputs={**record.inputs, "the starting model": weights})
 
 
 def _requeued(recipe: Recipe, command: str, run_dir: str | None, record: Provenance) -> Path | None:
