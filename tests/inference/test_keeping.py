@@ -139,6 +139,14 @@ def test_a_lost_or_damaged_graph_is_named_with_the_remedy(saved, tmp_path, name,
         package.load(tmp_path / "my model").predict(music(1), 16000)
 
 
+def test_a_cut_graph_without_checksums_is_named_too(saved, tmp_path):
+    folder = shutil.copytree(saved, tmp_path / "model")
+    (folder / "SHA256SUMS").unlink()
+    (folder / "graph-image.onnx").write_bytes(b"cut")
+    with pytest.raises(package.MerError, match=r"graph-image\.onnx cannot be run.*`mer export"):
+        package.load(folder).predict(music(1), 16000)
+
+
 def test_damaged_weights_never_take_the_place_of_sound_graphs(saved, tmp_path, capsys):
     folder = shutil.copytree(saved, tmp_path / "model")
     zero_some_weights(folder / "frozen.safetensors")
