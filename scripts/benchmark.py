@@ -32,10 +32,13 @@ def main() -> None:
     if unknown := set(options.rows) - set(CPU_ROWS | GPU_ROWS):
         parser.error(f"no such row: {', '.join(unknown)}")
 
-    with tempfile.TemporaryDirectory() as scratch:
+    if options.work:
+        options.work.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=options.work) as scratch:
         bench = Bench(
             options.data.resolve(),
             (options.work or Path(scratch)).resolve(),
+            Path(scratch).resolve(),
             options.vibenet,
             options.repeats,
             options.gpu_clips,

@@ -15,7 +15,6 @@ def _kept(bench: Bench, name: str, make: Callable[[Path], object]) -> Path:
     folder, done = bench.work / name, bench.work / f"{name}.done"
     if not done.exists():
         shutil.rmtree(folder, ignore_errors=True)
-        bench.work.mkdir(parents=True, exist_ok=True)
         make(folder)
         done.touch()
     return folder

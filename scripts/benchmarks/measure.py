@@ -57,6 +57,7 @@ class Row:
 class Bench:
     data: Path
     work: Path
+    scratch: Path
     vibenet: Path | None
     repeats: int
     gpu_clips: int
@@ -72,8 +73,7 @@ class Bench:
         return run([sys.executable, "-c", code]).output.splitlines()
 
     def fresh(self) -> Path:
-        self.work.mkdir(parents=True, exist_ok=True)
-        return Path(tempfile.mkdtemp(dir=self.work))
+        return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def in_turn(self, *sides: Callable[[], Measure], repeats: int | None = None) -> list[Measure]:
         """Each side's median, from rounds in which every side runs once."""
