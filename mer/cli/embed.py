@@ -1,23 +1,12 @@
 """`mer embed`."""
 
-import csv
-from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from zipfile import ZipFile
 
-import numpy as np
-
-from mer.audio import AudioError
-from mer.audio.finding import find_files
 from mer.cli.loading import load_model
 from mer.cli.options import Parser
-from mer.files import as_cell, atomic, refuse_to_replace
-from mer.library.rating import with_bar
+from mer.files import atomic, refuse_to_replace
 from mer.messages import MerError, listing, log
-from mer.steps import step_times
-
-Embedded = Iterable[tuple[str, np.ndarray]]
-"""Each file's name and its (rows, dim) vectors."""
+from mer.workers import limit_threads
 
 
 def run(command: str, arguments: list[str]) -> int:
@@ -32,7 +21,17 @@ def run(command: str, arguments: list[str]) -> int:
     parser.add_model()
     parser.add_overwrite()
     options = parser.parse_intermixed_args(arguments)
-    write = {".npz": _write_npz, ".csv": _write_csv}.get(options.output.suffix.lower())
+    if options.jobs:
+        limit_threads(options.jobs)
+
+    import numpy as np
+
+    from mer.audio import AudioError
+    from mer.audio.finding import find_files
+    from mer.cli.vectors import WRITERS, Embedded
+    from mer.library.rating import with_bar
+
+    write = WRITERS.get(options.output.suffix.lower())
     if not write:
         raise MerError(f"{options.output}: end the output's name in .npz or .csv.")
     refuse_to_replace(options.output, options.overwrite)
@@ -44,9 +43,9 @@ def run(command: str, arguments: list[str]) -> int:
 
     if not (files := list(find_files(options.paths, report, options.exclude).values())):
         raise MerError(f"{listing([str(path) for path in options.paths])}: no audio files in there.")
-    model = load_model(options)
+    model = load_model(options, in_torch=not options.descriptors)
 
-    def embedded() -> Iterator[tuple[str, np.ndarray]]:
+    def embedded() -> Embedded:
         results, done = (
             model.embed_each(files, options.jobs, curve=options.curve, descriptors=options.descriptors),
             0,
@@ -65,32 +64,3 @@ def run(command: str, arguments: list[str]) -> int:
     with atomic(options.output) as partial:
         write(partial, embedded(), options.curve, model.descriptors if options.descriptors else ())
     return 1 if errors else 0
-
-
-def _write_npz(path: Path, embedded: Embedded, curve: bool, names: Sequence[str]) -> None:
-    files, vectors = zip(*embedded, strict=True)
-    arrays = {
-        "file": np.repeat(files, list(map(len, vectors))),
-        "embedding": np.concatenate(vectors, dtype="f4"),
-    }
-    if curve:
-        arrays["time"] = np.concatenate([step_times(len(steps)) for steps in vectors])
-    if names:
-        arrays["columns"] = np.array(names)
-    # `np.savez` cannot name an array `file`, which is its own first argument.
-    with ZipFile(path, "w") as archive:
-        for name, values in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, values, allow_pickle=False)
-
-
-def _write_csv(path: Path, embedded: Embedded, curve: bool, names: Sequence[str]) -> None:
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as out:
-        writer = csv.writer(out, lineterminator="\n")
-        for number, (file, vectors) in enumerate(embedded):
-            if not number:
-                columns = names or [f"embedding_{place}" for place in range(vectors.shape[1])]
-                writer.writerow(["file", *["time"] * curve, *columns])
-            for time, vector in zip(step_times(len(vectors)).tolist(), vectors.tolist(), strict=True):
-                cells = ["" if value != value else f"{value:.6g}" for value in vector]
-                writer.writerow([as_cell(file), *[time] * curve, *cells])

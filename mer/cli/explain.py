@@ -35,7 +35,7 @@ def run(command: str, arguments: list[str]) -> int:
     from mer.cli.formats import printable
 
     reuse_freed_memory()
-    explanation = load_model(options).explain(options.paths[0])
+    explanation = load_model(options, in_torch=True).explain(options.paths[0])
     if options.format == "json":
         print(json.dumps([_record(explanation)]))
     else:

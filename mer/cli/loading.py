@@ -11,8 +11,12 @@ if TYPE_CHECKING:
     from mer.inference.model import Model
 
 
-def load_model(options: Namespace) -> "Model":
+def load_model(options: Namespace, in_torch: bool = False) -> "Model":
+    """`in_torch` is for work that a run's kept graphs cannot do."""
     if options.model:
         reuse_freed_memory()
     with may_import("torch"):
-        return mer.load(options.model, device=options.device, trust_code=options.trust_code)
+        model = mer.load(options.model, device=options.device, trust_code=options.trust_code)
+        if in_torch:
+            model.load_network()
+    return model

@@ -179,9 +179,14 @@ class Model:
     ) -> Iterator[np.ndarray | AudioError]:
         """As `predict_each`, for `embed`."""
         work = partial(Model._embed_file, curve=curve, descriptors=descriptors)
-        if self._in_graphs and worth_processes(files, jobs):
-            return self._in_workers(work, files, jobs)
+        if (self._in_graphs or descriptors) and worth_processes(files, jobs):
+            return (self if self._in_graphs else Model())._in_workers(work, files, jobs)
         return (work(self, file) for file in files)
+
+    def load_network(self) -> None:
+        """Open a model of your own in torch now, even if it keeps graphs. `embed` and `explain` need that."""
+        if not self._in_graphs:
+            self._torch  # noqa: B018
 
     @cached_property
     def _torch(self) -> "TorchEngine":

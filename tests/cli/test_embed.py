@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,6 +58,22 @@ def test_any_model_embeds_a_file_and_each_step(trained, songs, recipe):
     assert not np.allclose(vectors[0], vectors[2])
     assert steps.shape == (6, vectors.shape[1])
     assert np.isnan(steps[[0, 3, 5], 0]).tolist() == [False, False, True]
+
+
+def test_descriptors_of_many_files_are_the_packaged_models_whatever_the_model(trained, songs, monkeypatch):
+    expected = package.load().embed(songs, descriptors=True)
+    monkeypatch.setattr("mer.workers._BYTES_WORTH_PROCESSES", 1)
+    np.testing.assert_array_equal(package.load(trained("cba")).embed(songs, descriptors=True), expected)
+
+
+def test_jobs_limits_the_threads_of_torch(trained, songs):
+    code = "import sys; from mer.cli.main import main; main(); print(sys.modules['torch'].get_num_threads())"
+    arguments = ["embed", songs, "--model", trained("sa_bilstm"), "--output=e.npz", "--jobs=1"]
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", code, *arguments], env=environment).split() == [
+        b"1"
+    ]
+    assert len(np.load("e.npz")["embedding"]) == 4
 
 
 def test_a_clips_embedding_is_what_its_head_takes(trained):
