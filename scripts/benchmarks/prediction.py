@@ -85,6 +85,20 @@ def in_torch(bench: Bench) -> Iterator[Row]:
         yield Row(f"model.predict, {work}", program)
 
 
+def explain(bench: Bench) -> Iterator[Row]:
+    recordings = {
+        "30 s": real_clips(bench, 1),
+        "4 minutes": songs(bench, 1, (240, 240)),
+        "1 hour": songs(bench, 1, (3600, 3600)),
+    }
+    for model in ("packaged", "adapt", "cba"):
+        option = f"--model={model if model == 'packaged' else trained(bench, model)}"
+        for length, folder in recordings.items():
+            (measure,) = bench.in_turn(partial(run, [*MER, "explain", *folder.iterdir(), option]))
+            require("passages" in measure.output, "an explanation")
+            yield Row(f"explain, {length}, {model}", measure)
+
+
 def usage(bench: Bench) -> Iterator[Row]:
     yield Row("mer --help", *bench.in_turn(lambda: run([*MER, "--help"]), repeats=3 * bench.repeats))
 
@@ -128,6 +142,7 @@ CPU_ROWS = {
     **{"clips": clips, "clip": clip, "help": usage, "long": long, "mixed": mixed},
     **{f"{recipe}_run": partial(with_run, recipe) for recipe in ("cba", "adapt")},
     "torch_runs": in_torch,
+    "explain": explain,
     "cba_folds": partial(with_run, "cba", folds=5),
 }
 GPU_ROWS = {"gpu_predict": gpu_predict}
