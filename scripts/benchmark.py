@@ -32,6 +32,8 @@ def main() -> None:
     if unknown := set(options.rows) - set(CPU_ROWS | GPU_ROWS):
         parser.error(f"no such row: {', '.join(unknown)}")
 
+    if min(options.repeats, options.gpu_clips, options.gpu_songs) < 1:
+        parser.error("--repeats, --gpu_clips and --gpu_songs take a number from 1 up")
     if options.work:
         options.work.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=options.work) as scratch:
@@ -44,18 +46,22 @@ def main() -> None:
             options.gpu_clips,
             options.gpu_songs,
         )
-        table = [["work", "mer", "peak memory", "baseline", "peak memory", "ratio"]]
+        table = [["row", "work", "mer", "peak memory", "baseline", "peak memory", "ratio"]]
         for name in options.rows or CPU_ROWS | GPU_ROWS:
             if name in GPU_ROWS and len(bench.gpus) < (2 if name == "gpu_scaling" else 1):
-                table.append([name, "not measured: too few GPUs", "", "", "", ""])
+                cause = "one GPU only" if bench.gpus else "no GPU"
+                table.append([name, "", f"not measured: {cause}", "", "", "", ""])
                 continue
             for row in (CPU_ROWS | GPU_ROWS)[name](bench):
-                table.append(row.cells())
-                print(*table[-1], sep=" | ", file=sys.stderr)
+                table.append([name, *row.cells()])
+                print(*filter(None, table[-1]), sep=" | ", file=sys.stderr)
         print(
             f"\n{bench.cores} cores ({platform.machine()}), {', '.join(bench.gpus) or 'no GPU'}\n{align(table)}"
         )
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except FileNotFoundError as error:
+        sys.exit(f"{error.filename} is missing. docs/speed.md says what each row needs.")
