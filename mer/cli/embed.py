@@ -46,14 +46,18 @@ def run(command: str, arguments: list[str]) -> int:
     model = load_model(options, in_torch=not options.descriptors)
 
     def embedded() -> Embedded:
-        results, done = (
-            model.embed_each(files, options.jobs, curve=options.curve, descriptors=options.descriptors),
-            0,
+        notes: list[str] = []
+        results = model.embed_each(
+            files, options.jobs, curve=options.curve, descriptors=options.descriptors, on_note=notes.append
         )
+        done = 0
         for file, result in zip(files, with_bar(results, "Embedding", len(files)), strict=True):
             if isinstance(result, AudioError):
                 report(result)
                 continue
+            # Said here, where the bar has made way.
+            if notes:
+                log.info(notes.pop())
             if np.isnan(result).all():
                 log.info(f"{file}: silent, so its values are empty.")
             done += 1

@@ -17,7 +17,7 @@ from mer.inference.checksums import CHECKSUMS, is_damaged
 from mer.inference.packaged import PackagedEngine
 from mer.inference.runtime import INPUT, OnnxEngine, carrying, open_graph
 from mer.inference.streaming import overlapping
-from mer.messages import MerError
+from mer.messages import MerError, log
 
 GRAPH = "graph.onnx"
 """Gives the output. It takes the waveform, or what the graphs that `piece_name` names make of it."""
@@ -107,6 +107,16 @@ def keeps_graphs(folder: Path) -> bool:
     return (folder / GRAPH).is_file() or (folder / ADAPTED / HEAD).is_file()
 
 
+def note_lost_graphs(folder: Path) -> None:
+    """Only a folder that once kept graphs has checksums."""
+    if (folder / CHECKSUMS).is_file() and not keeps_graphs(folder):
+        log.warning(f"{folder} has lost a graph, so it predicts in torch, which is slower. {_remedy(folder)}")
+
+
+def _remedy(folder: Path) -> str:
+    return f"Copy the model again, or write its graphs anew with `mer export {shlex.quote(str(folder))}`."
+
+
 def open_kept(folder: Path, sample_rate: int, in_torch: Run) -> Run:
     """It returns at once, and the graphs load while the caller decodes its audio."""
 
@@ -119,8 +129,7 @@ def open_kept(folder: Path, sample_rate: int, in_torch: Run) -> Run:
                 return open_adapted(folder / ADAPTED)
             engine = KeptEngine(folder)
         except MerError as error:
-            remedy = f"Copy the model again, or write its graphs anew with `mer export {shlex.quote(str(folder))}`."
-            raise MerError(f"{error} {remedy}") from error
+            raise MerError(f"{error} {_remedy(folder)}") from error
 
         def whole(blocks: Iterable[np.ndarray], threaded: bool) -> np.ndarray:
             audio = as_one(blocks)

@@ -17,13 +17,13 @@ from mer.audio.finding import find_files
 from mer.files import checksum
 from mer.inference.card import Card, find_model
 from mer.inference.handover import Decoded, crashed, decode_ahead
-from mer.inference.kept import Run, keeps_graphs, open_kept
+from mer.inference.kept import Run, keeps_graphs, note_lost_graphs, open_kept
 from mer.inference.outputs import as_prediction
 from mer.inference.packaged import SAMPLE_RATE, STEPS, PackagedEngine
 from mer.inference.prediction import Prediction
-from mer.inference.spans import first_blocks, hear_spans, outlasting
+from mer.inference.spans import Divided, first_blocks, outlasting
 from mer.inference.streaming import stream_curve
-from mer.messages import MerError, needing_train
+from mer.messages import MerError, log, needing_train
 from mer.paths import PACKAGED
 from mer.steps import STEP_SECONDS
 from mer.workers import in_order, worth_processes
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 File = str | os.PathLike[str]
 Source = np.ndarray | File | Iterable[File]
 Listen = Callable[[], Iterator[np.ndarray]]
+Work = Callable[["Model", File, int | None], Any]
+"""What is done with a file, on that many cores."""
 
 
 class Model:
@@ -55,8 +57,12 @@ class Model:
             self.card = replace(self.card, moods=())
         self.moods = self.card.moods
         self._kept = keeps_graphs(self._folder) and device in ("auto", "cpu")
-        if not (self._kept or (self._in_graphs and device in ("auto", "cpu"))):
-            self._torch  # noqa: B018  A model or a device that cannot be used is refused here.
+        if self._in_graphs and device not in ("auto", "cpu"):
+            log.warning(f"The packaged model always runs on the CPU, so the device {device} is not used.")
+        if not self._kept:
+            note_lost_graphs(self._folder)
+            # A model or a device that cannot be used is refused here.
+            self.load_network()
 
     @cached_property
     def identity(self) -> str:
@@ -97,17 +103,9 @@ class Model:
         self, files: Sequence[File], jobs: int | None = None
     ) -> Iterator[Prediction | AudioError]:
         """Each file's prediction or, in its place, why it has none. `jobs` cores work; by default all."""
-        if isinstance(files, str | os.PathLike):
-            raise MerError(
-                "predict_each takes a list of files; mer.audio.find_audio(Path(folder)) makes one."
-            )
-        if not worth_processes(files, jobs):
-            yield from (self._predict_alone(file, jobs) for file in files)
-        elif self._in_graphs and (at := outlasting(files, jobs)) is not None:
-            for part in (files[:at], files[at : at + 1], files[at + 1 :]):
-                yield from self.predict_each(part, jobs)
-        elif self._in_graphs or self._kept:
-            yield from self._in_workers(Model._predict_file, files, jobs)
+        _refuse_one_path(files, "predict_each")
+        if self._in_graphs or self._kept or not worth_processes(files, jobs):
+            yield from self._spread(Model._predict_alone, files, jobs)
         else:
             # torch has the cores or the GPU to itself; the other processes only decode.
             results = decode_ahead(files, self.spec.sample_rate, not self.spec.over_time, jobs)
@@ -176,12 +174,19 @@ class Model:
         *,
         curve: bool = False,
         descriptors: bool = False,
+        on_note: Callable[[str], None] | None = None,
     ) -> Iterator[np.ndarray | AudioError]:
-        """As `predict_each`, for `embed`."""
+        """As `predict_each`, for `embed`. `on_note` is told of each file of which a part is missing."""
+        _refuse_one_path(files, "embed_each")
+        model = Model() if descriptors and not self._in_graphs else self
         work = partial(Model._embed_file, curve=curve, descriptors=descriptors)
-        if (self._in_graphs or descriptors) and worth_processes(files, jobs):
-            return (self if self._in_graphs else Model())._in_workers(work, files, jobs)
-        return (work(self, file) for file in files)
+        # torch has the cores to itself.
+        results = model._spread(work, files, jobs if model._in_graphs else 1)
+        for file, result in zip(files, results, strict=True):
+            vectors, note = (result, None) if isinstance(result, AudioError) else result
+            if note:
+                (on_note or log.warning)(f"{file}: {note}.")
+            yield vectors
 
     def load_network(self) -> None:
         """Open a model of your own in torch now, even if it keeps graphs. `embed` and `explain` need that."""
@@ -190,7 +195,7 @@ class Model:
 
     @cached_property
     def _torch(self) -> "TorchEngine":
-        with needing_train(f"--device {self._device}" if self._in_graphs else "A model of your own"):
+        with needing_train("A model of your own"):
             from mer.inference.engine import TorchEngine
 
         return TorchEngine(self._folder, self.card, self._trust_code).place(self._device)
@@ -206,29 +211,32 @@ class Model:
     def _packaged(self) -> PackagedEngine:
         return PackagedEngine(self._folder if self._in_graphs else PACKAGED)
 
-    def _in_workers(self, work: Callable[..., Any], files: Sequence[File], jobs: int | None) -> Iterator[Any]:
-        return in_order(
-            partial(_in_worker, self._folder.absolute(), self._trust_code, work), files, crashed, jobs
-        )
+    def _spread(self, work: Work, files: Sequence[File], jobs: int | None) -> Iterator[Any]:
+        """Give each file a core, and all of them to one that comes alone or outlasts the others."""
+        if not worth_processes(files, jobs):
+            yield from (work(self, file, jobs) for file in files)
+        elif self._in_graphs and (at := outlasting(files, jobs)) is not None:
+            for part in (files[:at], files[at : at + 1], files[at + 1 :]):
+                yield from self._spread(work, part, jobs)
+        else:
+            in_worker = partial(_in_worker, self._folder.absolute(), self._trust_code, work)
+            yield from in_order(in_worker, files, crashed, jobs)
+
+    def _divided(self, file: File, jobs: int | None) -> Divided | None:
+        firsts = first_blocks(Path(file), jobs) if self._in_graphs and jobs != 1 else []
+        return Divided(self._folder.absolute(), Path(file), firsts, jobs) if firsts else None
 
     def _predict_alone(self, file: File, jobs: int | None) -> Prediction | AudioError:
         """With the `jobs` cores to itself."""
-        if not (self._in_graphs and (firsts := first_blocks(Path(file), jobs))):
+        if not (spans := self._divided(file, jobs)):
             return self._predict_file(file, threaded=jobs != 1)
-        samples, note, sounds = 0, None, False
-
-        def features() -> Iterator[np.ndarray]:
-            nonlocal samples, note, sounds
-            for span in hear_spans(self._folder.absolute(), Path(file), firsts, jobs):
-                samples, note, sounds = span.samples, span.note, sounds or not span.features[:, -1].all()
-                yield span.features
-
         try:
-            rows = self._packaged.rate(features())
+            rows = self._packaged.rate(spans)
         except (AudioError, MemoryError) as error:
             return _named(file, error)
         listen = partial(audio.stream, Path(file), SAMPLE_RATE)
-        return replace(self._as_prediction(str(file), listen, rows, samples, sounds), shortfall=note)
+        prediction = self._as_prediction(str(file), listen, rows, spans.samples, spans.sounds)
+        return replace(prediction, shortfall=spans.note)
 
     def _predict_file(
         self, file: File, decoded: Decoded | None = None, threaded: bool = False
@@ -283,22 +291,36 @@ class Model:
             raise AudioError("the model gives no finite result for it")
         return values
 
-    def _embed_file(self, file: File, curve: bool, descriptors: bool) -> np.ndarray | AudioError:
+    def _embed_file(
+        self, file: File, jobs: int | None, curve: bool, descriptors: bool
+    ) -> tuple[np.ndarray, str | None] | AudioError:
+        """Its vectors and its note."""
         try:
-            rate = SAMPLE_RATE if descriptors else self.spec.sample_rate
-            return self._embed(audio.stream(Path(file), rate), curve, descriptors)
+            if spans := self._divided(file, jobs):
+                return _pooled(*self._packaged.embedding(spans, descriptors), curve), spans.note
+            source = AudioFile(Path(file), jobs != 1)
+            blocks = audio.stream_file(source, self.spec.sample_rate)
+            return self._embed(blocks, curve, descriptors, source.threaded), source.note
         except (AudioError, MemoryError) as error:
             return _named(file, error)
 
-    def _embed(self, blocks: Iterator[np.ndarray], curve: bool, descriptors: bool) -> np.ndarray:
+    def _embed(
+        self, blocks: Iterator[np.ndarray], curve: bool, descriptors: bool, threaded: bool = False
+    ) -> np.ndarray:
         if self._in_graphs or descriptors:
-            vectors, music = self._packaged.embedding(blocks, descriptors)
-        else:
-            from mer.inference.embedding import embed
+            features = self._packaged.features(blocks, threaded)
+            return _pooled(*self._packaged.embedding(features, descriptors), curve)
+        from mer.inference.embedding import embed
 
-            vectors, music = embed(self._torch, audio.join(blocks, self.spec.sample_rate), curve), np.zeros(0)
-        counted = music if music.any() else np.isfinite(vectors[:, 0])
-        return vectors if curve else vectors[counted].mean(0) if counted.any() else vectors[0]
+        return _pooled(
+            embed(self._torch, audio.join(blocks, self.spec.sample_rate), curve), np.zeros(0), curve
+        )
+
+
+def _pooled(vectors: np.ndarray, music: np.ndarray, curve: bool) -> np.ndarray:
+    """All steps of a curve, or else the mean of those with music or, lacking any, with sound."""
+    counted = music if music.any() else np.isfinite(vectors[:, 0])
+    return vectors if curve else vectors[counted].mean(0) if counted.any() else vectors[0]
 
 
 def predicting_card(folder: Path) -> Card:
@@ -318,6 +340,11 @@ def _array(source: Source, rate: int | None, sample_rate: int) -> Listen | None:
     if rate is None or isinstance(source, str | os.PathLike):
         raise MerError("An array needs its sample_rate, and a file takes none.")
     return partial(audio.stream_array, np.asarray(source), int(rate), sample_rate)
+
+
+def _refuse_one_path(files: Any, method: str) -> None:
+    if isinstance(files, str | os.PathLike):
+        raise MerError(f"{method} takes a list of files; mer.audio.find_audio(Path(folder)) makes one.")
 
 
 def _of_paths(source: Any, each: Callable[[list[Path]], Iterator[Any]]) -> Any:
@@ -344,8 +371,8 @@ def _gone() -> Iterator[np.ndarray]:
 _loaded = lru_cache(1)(Model)
 
 
-def _in_worker(folder: Path, trust_code: bool, work: Callable[[Model, File], Any], file: File) -> Any:
-    return work(_loaded(folder, "cpu", trust_code), file)
+def _in_worker(folder: Path, trust_code: bool, work: Work, file: File) -> Any:
+    return work(_loaded(folder, "cpu", trust_code), file, 1)
 
 
 def _named(file: File, error: Exception) -> AudioError:

@@ -49,13 +49,13 @@ class PackagedEngine:
         """What the kernel compares, from (steps, dim) features."""
         return self._regression.run(["rows"], {"features": features})[0]
 
-    def embedding(self, blocks: Iterable[np.ndarray], descriptors: bool) -> tuple[np.ndarray, np.ndarray]:
+    def embedding(self, features: Iterable[np.ndarray], descriptors: bool) -> tuple[np.ndarray, np.ndarray]:
         """(steps, dim) vectors, NaN in silence, and (steps,) whether each is music."""
         vectors, music = [], []
-        for features, curve, rows in self._chunks(self.features(blocks), "whole", "rows"):
-            chosen = features[:, list(self.descriptors.values())] if descriptors else rows
-            vectors.append(np.where(features[:, -1:], np.nan, chosen))
-            music.append(np.isfinite(_rated(features, curve)[:, 0]))
+        for steps, curve, rows in self._chunks(features, "whole", "rows"):
+            chosen = steps[:, list(self.descriptors.values())] if descriptors else rows
+            vectors.append(np.where(steps[:, -1:], np.nan, chosen))
+            music.append(np.isfinite(_rated(steps, curve)[:, 0]))
         return np.concatenate(vectors), np.concatenate(music)
 
     def ratings_and_features(self, blocks: Iterable[np.ndarray], threaded: bool) -> np.ndarray:

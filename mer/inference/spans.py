@@ -47,6 +47,25 @@ class Span(NamedTuple):
     note: str | None
 
 
+class Divided:
+    """The features of each span that `hear_spans` gives for these arguments.
+
+    Attributes:
+        samples: How many the recording has. This, `note` and whether it `sounds` are known once all is read.
+    """
+
+    def __init__(self, folder: Path, path: Path, firsts: list[int], jobs: int | None) -> None:
+        self._hear = partial(hear_spans, folder, path, firsts, jobs)
+        self.samples, self.sounds = 0, False
+        self.note: str | None = None
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for span in self._hear():
+            self.samples, self.note = span.samples, span.note
+            self.sounds = self.sounds or not span.features[:, -1].all()
+            yield span.features
+
+
 def first_blocks(path: Path, jobs: int | None) -> list[int]:
     """The block at which each span starts; none if the recording is better read in one pass."""
     blocks = int(seekable_seconds(path) // _BLOCK_SECONDS)

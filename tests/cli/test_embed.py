@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import mer as package
-from tests.support import RATE, mer, music, write_wav
+from tests.support import RATE, encode, mer, music, write_wav
 
 
 @pytest.fixture
@@ -64,6 +64,19 @@ def test_descriptors_of_many_files_are_the_packaged_models_whatever_the_model(tr
     expected = package.load().embed(songs, descriptors=True)
     monkeypatch.setattr("mer.workers._BYTES_WORTH_PROCESSES", 1)
     np.testing.assert_array_equal(package.load(trained("cba")).embed(songs, descriptors=True), expected)
+
+
+@pytest.mark.parametrize(("recipe", "in_workers"), [(None, False), (None, True), ("sa_bilstm", False)])
+def test_a_cut_off_file_gets_the_note_of_predict(trained, in_tmp, monkeypatch, capsys, recipe, in_workers):
+    options = ["--model", trained(recipe)] if recipe else []
+    whole = encode(in_tmp / "whole.mp3", music(6), RATE, "libmp3lame").read_bytes()
+    (in_tmp / "cut.mp3").write_bytes(whole[: len(whole) // 2])
+    note = package.load().predict("cut.mp3").note
+    if in_workers:
+        monkeypatch.setattr("mer.workers._BYTES_WORTH_PROCESSES", 1)
+    capsys.readouterr()
+    assert mer("embed", "whole.mp3", "cut.mp3", "--output=e.npz", *options) == 0
+    assert "header states" in note and capsys.readouterr().err == f"cut.mp3: {note}.\n"
 
 
 def test_jobs_limits_the_threads_of_torch(trained, songs):

@@ -90,6 +90,14 @@ def test_the_packaged_model_needs_no_torch(songs):
     assert subprocess.run([sys.executable, "-c", code, "predict", songs]).returncode == 0
 
 
+def test_the_packaged_model_says_that_it_uses_no_other_device(songs, capsys):
+    assert mer("predict", songs) == 0
+    expected = capsys.readouterr().out
+    assert mer("predict", songs, "--device=cuda") == 0
+    found = capsys.readouterr()
+    assert found.out == expected and "the device cuda is not used" in found.err
+
+
 def test_chunks_change_nothing_for_a_network_of_known_reach(monkeypatch):
     song = np.concatenate([music(10, seed, level=0.04 * (1 + seed)) for seed in range(5)])
     model = package.load(FIRST_PACKAGED, device="cpu")

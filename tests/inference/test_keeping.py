@@ -139,6 +139,17 @@ def test_a_lost_or_damaged_graph_is_named_with_the_remedy(saved, tmp_path, name,
         package.load(tmp_path / "my model").predict(music(1), 16000)
 
 
+def test_a_model_that_lost_its_main_graph_says_so_and_predicts_in_torch(saved, tmp_path, capsys):
+    folder, song = shutil.copytree(saved, tmp_path / "model"), write_wav(tmp_path / "a.wav", music(1))
+    assert mer("predict", song, "--model", folder) == 0
+    whole = capsys.readouterr()
+    (folder / kept.GRAPH).unlink()
+    assert mer("predict", song, "--model", folder) == 0
+    lacking = capsys.readouterr()
+    assert lacking.out == whole.out and not whole.err
+    assert "has lost a graph" in lacking.err and "mer export" in lacking.err
+
+
 def test_a_cut_graph_without_checksums_is_named_too(saved, tmp_path):
     folder = shutil.copytree(saved, tmp_path / "model")
     (folder / "SHA256SUMS").unlink()

@@ -56,6 +56,13 @@ def test_lossless_files_are_read_once_in_spans(model, reads, sound, tmp_path, na
     assert reads == ONCE
 
 
+def test_an_embedding_is_made_from_spans_too(model, reads, mp3):
+    divided = model.embed(mp3, curve=True)
+    assert reads == ONCE
+    np.testing.assert_array_equal(divided, next(model.embed_each([mp3], jobs=1, curve=True)))
+    assert reads == ONCE
+
+
 def test_a_span_in_the_middle_joins_both_its_neighbours(model, reads, mp3, monkeypatch):
     monkeypatch.setattr(spans, "_LONGEST_SPAN", 2)
     same_as_one_pass(model, mp3)
