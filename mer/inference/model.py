@@ -1,7 +1,6 @@
 """A saved or the packaged model, ready to predict."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
@@ -13,7 +12,6 @@ import numpy as np
 
 from mer import audio
 from mer.audio import AudioError, AudioFile
-from mer.audio.finding import find_files
 from mer.files import checksum
 from mer.inference.card import Card, find_model
 from mer.inference.handover import Decoded, crashed, decode_ahead
@@ -21,6 +19,7 @@ from mer.inference.kept import Run, keeps_graphs, note_lost_graphs, open_kept
 from mer.inference.outputs import as_prediction
 from mer.inference.packaged import SAMPLE_RATE, STEPS, PackagedEngine
 from mer.inference.prediction import Prediction
+from mer.inference.sources import File, Listen, Source, listen_to_array, of_paths, refuse_one_path
 from mer.inference.spans import Divided, first_blocks, outlasting
 from mer.inference.streaming import stream_curve
 from mer.messages import MerError, log, needing_train
@@ -32,9 +31,6 @@ if TYPE_CHECKING:
     from mer.inference.engine import TorchEngine
     from mer.inference.explaining.explanation import Explanation
 
-File = str | os.PathLike[str]
-Source = np.ndarray | File | Iterable[File]
-Listen = Callable[[], Iterator[np.ndarray]]
 Work = Callable[["Model", File, int | None], Any]
 """What is done with a file, on that many cores."""
 
@@ -95,15 +91,15 @@ class Model:
         Raises:
             MerError: For the first file or folder that cannot be read. `predict_each` goes on instead.
         """
-        if listen := _array(source, sample_rate, self.spec.sample_rate):
+        if listen := listen_to_array(source, sample_rate, self.spec.sample_rate):
             return self._predict(None, listen)
-        return _of_paths(source, self.predict_each)
+        return of_paths(source, self.predict_each)
 
     def predict_each(
         self, files: Sequence[File], jobs: int | None = None
     ) -> Iterator[Prediction | AudioError]:
         """Each file's prediction or, in its place, why it has none. `jobs` cores work; by default all."""
-        _refuse_one_path(files, "predict_each")
+        refuse_one_path(files, "predict_each")
         if self._in_graphs or self._kept or not worth_processes(files, jobs):
             yield from self._spread(Model._predict_alone, files, jobs)
         else:
@@ -144,7 +140,7 @@ class Model:
             else method.in_torch(self._torch)
         )
         predict = self._predict if self._kept else None
-        if listen := _array(source, sample_rate, self.spec.sample_rate):
+        if listen := listen_to_array(source, sample_rate, self.spec.sample_rate):
             return method.explain(self.card, hear, predict, listen)
         return method.explain_file(self.card, hear, predict, source)
 
@@ -163,9 +159,9 @@ class Model:
             descriptors: Give the values that `descriptors` names, which are the same for every model.
         """
         rate = SAMPLE_RATE if descriptors else self.spec.sample_rate
-        if listen := _array(source, sample_rate, rate):
+        if listen := listen_to_array(source, sample_rate, rate):
             return self._embed(listen(), curve, descriptors)
-        return _of_paths(source, partial(self.embed_each, curve=curve, descriptors=descriptors))
+        return of_paths(source, partial(self.embed_each, curve=curve, descriptors=descriptors))
 
     def embed_each(
         self,
@@ -177,7 +173,7 @@ class Model:
         on_note: Callable[[str], None] | None = None,
     ) -> Iterator[np.ndarray | AudioError]:
         """As `predict_each`, for `embed`. `on_note` is told of each file of which a part is missing."""
-        _refuse_one_path(files, "embed_each")
+        refuse_one_path(files, "embed_each")
         model = Model() if descriptors and not self._in_graphs else self
         work = partial(Model._embed_file, curve=curve, descriptors=descriptors)
         # torch has the cores to itself.
@@ -331,37 +327,6 @@ def predicting_card(folder: Path) -> Card:
             "For curves from audio alone, train enmi_audio or best_curve."
         )
     return card
-
-
-def _array(source: Source, rate: int | None, sample_rate: int) -> Listen | None:
-    """How to listen to the source if it is an array, and not paths."""
-    if rate is None and not isinstance(source, np.ndarray):
-        return None
-    if rate is None or isinstance(source, str | os.PathLike):
-        raise MerError("An array needs its sample_rate, and a file takes none.")
-    return partial(audio.stream_array, np.asarray(source), int(rate), sample_rate)
-
-
-def _refuse_one_path(files: Any, method: str) -> None:
-    if isinstance(files, str | os.PathLike):
-        raise MerError(f"{method} takes a list of files; mer.audio.find_audio(Path(folder)) makes one.")
-
-
-def _of_paths(source: Any, each: Callable[[list[Path]], Iterator[Any]]) -> Any:
-    """One file's result, or a list of them for folders and several paths."""
-    paths = (
-        [source]
-        if isinstance(source, str | os.PathLike) or not isinstance(source, Iterable)
-        else list(source)
-    )
-    if not all(isinstance(path, str | os.PathLike) for path in paths):
-        raise MerError("A model takes a path, several paths, or an array with its sample_rate.")
-    results = []
-    for result in each(list(find_files(paths).values())):
-        if isinstance(result, AudioError):
-            raise result
-        results.append(result)
-    return results[0] if isinstance(source, str | os.PathLike) and not os.path.isdir(source) else results
 
 
 def _gone() -> Iterator[np.ndarray]:

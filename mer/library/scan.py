@@ -11,8 +11,9 @@ from pathlib import Path
 
 from mer.audio.finding import FolderError, find_files
 from mer.files import atomic, csv_cells, csv_line
-from mer.inference.model import File, Model
+from mer.inference.model import Model
 from mer.inference.prediction import Layout, Prediction
+from mer.inference.sources import File
 from mer.library import tags
 from mer.library.containers import audio_digest
 from mer.library.earlier import Earlier, Reach, mount_point

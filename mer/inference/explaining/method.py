@@ -22,13 +22,13 @@ from mer.inference.explaining.shapley import shapley
 from mer.inference.outputs import as_prediction, mean_of_rated
 from mer.inference.packaged import PackagedEngine
 from mer.inference.prediction import Prediction
+from mer.inference.sources import Listen
 from mer.messages import MerError, progress
 from mer.steps import STEP_SECONDS, count_steps
 
 if TYPE_CHECKING:
     from mer.inference.engine import TorchEngine
 
-Listen = Callable[[], Iterator[np.ndarray]]
 Hear = Callable[[Iterable[np.ndarray]], Hearing]
 Predict = Callable[[str | None, Listen], Prediction]
 
