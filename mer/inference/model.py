@@ -23,7 +23,6 @@ from mer.inference.sources import File, Listen, Source, listen_to_array, of_path
 from mer.inference.spans import Divided, first_blocks, outlasting
 from mer.inference.streaming import stream_curve
 from mer.messages import MerError, log, needing_train
-from mer.paths import PACKAGED
 from mer.steps import STEP_SECONDS
 from mer.workers import in_order, worth_processes
 
@@ -72,7 +71,7 @@ class Model:
     @property
     def descriptors(self) -> tuple[str, ...]:
         """The names of the values that `embed` gives with `descriptors=True`."""
-        return tuple(self._packaged.descriptors)
+        return tuple(self._embedder(descriptors=True)._packaged.descriptors)
 
     @overload
     def predict(self, source: np.ndarray, sample_rate: int) -> Prediction: ...
@@ -158,9 +157,9 @@ class Model:
             curve: Give (steps, dim), a vector for each half second.
             descriptors: Give the values that `descriptors` names, which are the same for every model.
         """
-        rate = SAMPLE_RATE if descriptors else self.spec.sample_rate
-        if listen := listen_to_array(source, sample_rate, rate):
-            return self._embed(listen(), curve, descriptors)
+        model = self._embedder(descriptors)
+        if listen := listen_to_array(source, sample_rate, model.spec.sample_rate):
+            return model._embed(listen(), curve, descriptors)
         return of_paths(source, partial(self.embed_each, curve=curve, descriptors=descriptors))
 
     def embed_each(
@@ -174,7 +173,7 @@ class Model:
     ) -> Iterator[np.ndarray | AudioError]:
         """As `predict_each`, for `embed`. `on_note` is told of each file of which a part is missing."""
         refuse_one_path(files, "embed_each")
-        model = Model() if descriptors and not self._in_graphs else self
+        model = self._embedder(descriptors)
         work = partial(Model._embed_file, curve=curve, descriptors=descriptors)
         # torch has the cores to itself.
         results = model._spread(work, files, jobs if model._in_graphs else 1)
@@ -205,7 +204,11 @@ class Model:
 
     @cached_property
     def _packaged(self) -> PackagedEngine:
-        return PackagedEngine(self._folder if self._in_graphs else PACKAGED)
+        return PackagedEngine(self._folder)
+
+    def _embedder(self, descriptors: bool) -> "Model":
+        """Descriptors are always the packaged model's."""
+        return _loaded() if descriptors and not self._in_graphs else self
 
     def _spread(self, work: Work, files: Sequence[File], jobs: int | None) -> Iterator[Any]:
         """Give each file a core, and all of them to one that comes alone or outlasts the others."""
@@ -303,7 +306,7 @@ class Model:
     def _embed(
         self, blocks: Iterator[np.ndarray], curve: bool, descriptors: bool, threaded: bool = False
     ) -> np.ndarray:
-        if self._in_graphs or descriptors:
+        if self._in_graphs:
             features = self._packaged.features(blocks, threaded)
             return _pooled(*self._packaged.embedding(features, descriptors), curve)
         from mer.inference.embedding import embed
